@@ -1,0 +1,91 @@
+package policy
+
+import (
+	"io/fs"
+	"time"
+)
+
+// A Policy decides tool calls.
+type Policy = Engine[Input]
+
+// Act returns the application that decides tool calls: package lens.act.
+func Act() Application[Input] {
+	return Application[Input]{Package: "lens.act", Schema: actSchema, Actions: []string{rewrite}}
+}
+
+// Load reads a policy for tool calls from the files in fsys.
+func Load(fsys fs.FS) (*Policy, error) { return Act().Load(fsys) }
+
+// Open reads a policy for tool calls from a .rego file, a folder or an OPA bundle.
+func Open(path string) (*Policy, error) { return Act().Open(path) }
+
+// Compile reads a policy for tool calls from the text of one Rego module.
+func Compile(rego string) (*Policy, error) { return Act().Compile(rego) }
+
+// Input is what a policy knows about a tool call. Every field is always there
+// for it to read: one that is not set is empty, never undefined.
+type Input struct {
+	Tool        string         `json:"tool"`
+	Args        any            `json:"args"`
+	Annotations map[string]any `json:"annotations"` // the tool's own claims
+	Origin      string         `json:"origin"`
+	URL         string         `json:"url"`
+	Target      string         `json:"target"` // where the call would run
+	Paths       []string       `json:"paths"`  // the files that Args name, resolved
+	Actor       Actor          `json:"actor"`
+	// Now is input.now, in RFC 3339, and also time.now_ns(). Zero means the present.
+	Now     time.Time      `json:"now"`
+	Context map[string]any `json:"context"` // the host's own facts
+}
+
+// An Actor is the one for whom a call is made.
+type Actor struct {
+	ID         string         `json:"id"`
+	Attributes map[string]any `json:"attributes"`
+}
+
+const actSchema = `{
+	"type": "object",
+	"additionalProperties": false,
+	"properties": {
+		"tool": {"type": "string"},
+		"args": {},
+		"annotations": {"type": "object"},
+		"origin": {"type": "string"},
+		"url": {"type": "string"},
+		"target": {"type": "string"},
+		"paths": {"type": "array", "items": {"type": "string"}},
+		"actor": {
+			"type": "object",
+			"additionalProperties": false,
+			"properties": {"id": {"type": "string"}, "attributes": {"type": "object"}}
+		},
+		"now": {"type": "string"},
+		"context": {"type": "object"}
+	}
+}`
+
+// document returns the input as a policy sees it, without encoding it.
+func (in Input) document(now time.Time) map[string]any {
+	if in.Args == nil {
+		in.Args = noMembers
+	}
+	if in.Paths == nil {
+		in.Paths = []string{}
+	}
+	return map[string]any{
+		"tool": in.Tool, "args": in.Args, "annotations": orEmpty(in.Annotations),
+		"origin": in.Origin, "url": in.URL, "target": in.Target, "paths": in.Paths,
+		"actor": map[string]any{"id": in.Actor.ID, "attributes": orEmpty(in.Actor.Attributes)},
+		"now":   now.UTC().Format(time.RFC3339Nano), "context": orEmpty(in.Context),
+	}
+}
+
+var noMembers = map[string]any{}
+
+func orEmpty(object map[string]any) map[string]any {
+	if object == nil {
+		return noMembers
+	}
+	return object
+}

@@ -1,0 +1,55 @@
+package policy
+
+import (
+	_ "embed"
+	"errors"
+	"path"
+	"strings"
+	"text/template"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+)
+
+// deciding are the rules that a policy answers with.
+var deciding = []string{"deny", "require_approval", "transform", "allow"}
+
+// orderingFile is the module that ranks the classes. It is added to every
+// policy, and written into built bundles so that stock OPA decides alike.
+const orderingFile = "lens_decision.rego"
+
+var errShape = errors.New("allow, deny and require_approval must be booleans or sets of reasons, and transform a set of objects")
+
+//go:embed ordering.tmpl
+var orderingText string
+
+var orderingTemplate = template.Must(template.New("").Parse(orderingText))
+
+func isOrdering(name string) bool { return path.Base(name) == orderingFile }
+
+// ordering writes that module for a policy. It names only the rules that the
+// policy has, since Rego refuses a name that nothing defines.
+func ordering(pkg string, rules map[string][]*ast.Rule) string {
+	type rule struct {
+		Set     string // the expression for its entries; empty if it is not defined
+		Boolean bool   // it is a single value, so it may be true or false
+	}
+	shapes := map[string]rule{}
+	for _, name := range deciding {
+		switch defined := rules[name]; {
+		case len(defined) == 0:
+		case defined[0].Head.RuleKind() == ast.MultiValue:
+			shapes[name] = rule{Set: name}
+		default:
+			shapes[name] = rule{Set: "lens_" + name, Boolean: true}
+		}
+	}
+	var text strings.Builder
+	err := orderingTemplate.Execute(&text, struct {
+		Package string
+		Rules   map[string]rule
+	}{pkg, shapes})
+	if err != nil {
+		panic(err) // the template is ours, and a Builder cannot fail
+	}
+	return text.String()
+}

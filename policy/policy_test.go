@@ -1,0 +1,200 @@
+package policy_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/ailens/ailens/internal/canon"
+	"github.com/ailens/ailens/policy"
+)
+
+const header = "package lens.act\n"
+
+func compile(t testing.TB, rules string) *policy.Policy {
+	t.Helper()
+	p, err := policy.Compile(header + rules)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+func input(t testing.TB, args string) policy.Input {
+	t.Helper()
+	value, err := canon.Parse([]byte(args), canon.AnyDepth)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return policy.Input{Tool: "t", Args: value}
+}
+
+func describe(d policy.Decision) string {
+	if err := d.Err(); errors.Is(err, policy.ErrFailed) && d.Class == policy.Deny {
+		return err.Error()
+	}
+	return fmt.Sprint(d.Class, " ", d.Reasons)
+}
+
+func TestClassesAreRanked(t *testing.T) {
+	sets := compile(t, `
+		deny contains "d" if "d" in input.args
+		require_approval contains "r" if "r" in input.args
+		transform contains {"action": "rewrite", "args": {}, "reason": "t"} if "t" in input.args
+		allow contains "a" if "a" in input.args`)
+	booleans := compile(t, `
+		default deny := false
+		deny if "d" in input.args
+		require_approval if "r" in input.args
+		transform contains {"action": "rewrite", "args": {}} if "t" in input.args
+		allow if "a" in input.args`)
+	for args, want := range map[string]string{
+		`["a","t","r","d"]`: "deny [d]", `["a","t","r"]`: "require-approval [r]",
+		`["a","t"]`: "transform [t]", `["a"]`: "allow [a]", `[]`: "unknown []",
+	} {
+		if got := describe(sets.Decide(t.Context(), input(t, args))); got != want {
+			t.Errorf("sets, %s: got %s, want %s", args, got, want)
+		}
+		if got := describe(booleans.Decide(t.Context(), input(t, args))); got != strings.Fields(want)[0]+" []" {
+			t.Errorf("booleans, %s: got %s, want %s", args, got, want)
+		}
+	}
+}
+
+func TestFailureCloses(t *testing.T) {
+	for _, c := range []struct{ rules, args, says string }{
+		{`deny contains "no" if startswith(input.args.path, "/etc")` + "\nallow := true", `{"path":["/etc"]}`, "policy.rego:2: eval_type_error: startswith"},
+		{`allow if 1 / input.args.n`, `{"n":0}`, "divide by zero"},
+		{`allow := input.args.v`, `{"v":"yes"}`, "booleans or sets"},
+		{`deny := input.args.v` + "\nallow := true", `{"v":""}`, "booleans or sets"},
+		{`allow contains input.args.v`, `{"v":false}`, "booleans or sets"},
+		{`deny contains input.args.v`, `{"v":1}`, "not a string"},
+		{"allow := true if input.args.a\nallow := false if input.args.a", `{"a":true}`, "conflicting values"},
+		{`require_approval contains {"reason": "r", "aprovers": 2}`, `{}`, `"aprovers"`},
+		{`require_approval contains {"approvers": 0}`, `{}`, "from 1"},
+		{`require_approval contains {"groups": "ops"}`, `{}`, "at least one"},
+		{`transform contains {"action": "blur"}`, `{}`, `"rewrite"`},
+		{`transform contains "shorter"`, `{}`, "must be an object"},
+		{`transform contains {"action": "rewrite"}`, `{}`, `under "args"`},
+		{`transform contains {"action": "rewrite", "args": {"o": {"n": n}}} if some n in [1, 2]`, `{}`, "two rewrites set o.n"},
+	} {
+		d := compile(t, c.rules).Decide(t.Context(), input(t, c.args))
+		if got := describe(d); !strings.HasPrefix(got, "policy-error") || !strings.Contains(got, c.says) {
+			t.Errorf("%s: got %s, want an error with %q", c.rules, got, c.says)
+		}
+	}
+	notJSON := policy.Input{Context: map[string]any{"c": make(chan int)}}
+	for name, d := range map[string]policy.Decision{
+		"the zero decision":      {},
+		"the zero policy":        new(policy.Policy).Decide(t.Context(), policy.Input{}),
+		"input that is not JSON": compile(t, `allow if not input.context.c`).Decide(t.Context(), notJSON),
+	} {
+		if d.Class != policy.Deny || d.Err() == nil {
+			t.Errorf("%s gives %s", name, describe(d))
+		}
+	}
+	if d := (*policy.Policy)(nil).Decide(t.Context(), policy.Input{}); d.Class != policy.Unknown || d.Err() != nil {
+		t.Errorf("no policy gives %s", describe(d))
+	}
+}
+
+func TestSlowRuleIsStopped(t *testing.T) {
+	const slow = header + "allow := true\ndeny contains \"pair\" if { some a in input.args; some b in input.args; a + b < 0 }"
+	items := input(t, "["+strings.Repeat("1,", 4999)+"1]")
+	app := policy.Act()
+	app.Timeout = 20 * time.Millisecond
+	p, err := app.Compile(slow)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := describe(p.Decide(t.Context(), items)); !strings.Contains(got, "policy-error: the decision took longer than the limit of 20ms") {
+		t.Errorf("got %s", got)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if got := describe(p.Decide(ctx, input(t, `[]`))); got != "policy-error: context canceled" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestInput(t *testing.T) {
+	p := compile(t, `allow contains json.marshal([input, time.now_ns()])`)
+	got := p.Decide(t.Context(), policy.Input{Now: time.Unix(60, 0)}).Reasons
+	want := `[{"actor":{"attributes":{},"id":""},"annotations":{},"args":{},"context":{},"now":"1970-01-01T00:01:00Z",` +
+		`"origin":"","paths":[],"target":"","tool":"","url":""},60000000000]`
+	if diff := cmp.Diff([]string{want}, got); diff != "" {
+		t.Error(diff)
+	}
+
+	p = compile(t, `allow if input.args.ticket == 1152921504606846977`)
+	for args, want := range map[string]policy.Class{`{"ticket":1152921504606846977}`: policy.Allow, `{"ticket":1152921504606846976}`: policy.Unknown} {
+		for _, in := range []policy.Input{input(t, args), {Args: json.RawMessage(args)}} {
+			if d := p.Decide(t.Context(), in); d.Class != want {
+				t.Errorf("%s as %T: got %s", args, in.Args, describe(d))
+			}
+		}
+	}
+}
+
+func TestQuorumsAndLiteralReasons(t *testing.T) {
+	d := compile(t, `
+		require_approval contains {"reason": "two of us", "approvers": 2, "groups": ["ops"]}
+		require_approval contains {"reason": "anyone"}
+		require_approval contains why if why := "assigned"
+		require_approval contains input.args.zone if input.args.zone == "eu"
+		require_approval contains sprintf("zone %s", [input.args.zone])`).Decide(t.Context(), input(t, `{"zone":"eu"}`))
+	if diff := cmp.Diff([]policy.Quorum{{Approvers: 2, Groups: []string{"ops"}}}, d.Quorums); diff != "" {
+		t.Error(diff)
+	}
+	if diff := cmp.Diff([]string{"anyone", "assigned", "two of us"}, d.LiteralReasons()); diff != "" || len(d.Reasons) != 5 {
+		t.Error(diff, d.Reasons)
+	}
+}
+
+func TestRewrites(t *testing.T) {
+	const week = `transform contains {"action": "rewrite", "args": {"days": 7.0}, "reason": "a week"} if input.args.days > 7` + "\n"
+	for _, c := range []struct{ rules, args, want string }{
+		{week + `allow contains "ok"`, `{"days":7,"id":9007199254740993}`, "allow [a week ok]"},
+		{week, `{"days":7,"id":9007199254740993}`, "unknown [a week]"},
+		{week + "allow contains \"ok\"\nrequire_approval contains \"long\" if input.args.days > 30", "", "require-approval [a week long]"},
+		{week + `require_approval contains "short" if input.args.days == 7`, "", "require-approval [a week short]"},
+		{week + `deny contains "never 7" if input.args.days == 7`, "", "deny [never 7]"},
+		{week + `transform contains {"action": "rewrite", "args": {"id": null, "o": {"a": [null]}}}`, `{"days":7,"o":{"a":[null]}}`, "transform [a week]"},
+		{`transform contains {"action": "rewrite", "args": {"days": input.args.days - 1}}`, "", "policy-error: the rewrites do not end"},
+	} {
+		const sent = `{"days":90,"id":9007199254740993}`
+		p := compile(t, c.rules)
+		first := p.Decide(t.Context(), input(t, sent))
+		args, err := first.Rewrite([]byte(sent))
+		if err != nil || !first.Rewrites() || c.args != "" && string(args) != c.args {
+			t.Fatalf("%s: rewritten to %s: %v", c.rules, args, err)
+		}
+		again := input(t, string(args))
+		if got := describe(first.Then(p.Decide(t.Context(), again), again.Args)); !strings.HasPrefix(got, c.want) {
+			t.Errorf("%s: got %s, want %s", c.rules, got, c.want)
+		}
+	}
+}
+
+func TestConcurrentDecisions(t *testing.T) {
+	p := compile(t, `allow if input.args.n % 2 == 0`)
+	var wg sync.WaitGroup
+	for n := range 8 {
+		wg.Go(func() {
+			for range 200 {
+				d := p.Decide(t.Context(), policy.Input{Args: map[string]any{"n": n}})
+				if (d.Class == policy.Allow) != (n%2 == 0) || p.Reload() != nil {
+					t.Errorf("%d: got %s", n, describe(d))
+				}
+			}
+		})
+	}
+	wg.Wait()
+}
