@@ -1,0 +1,197 @@
+// Package coordinator runs requests on workers.
+//
+// Workers declare what they can do, and execute. The coordinator alone matches,
+// leases, starts and finishes, so no worker sees a job before its start is
+// durable, and none sees a job that is meant for another target.
+package coordinator
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/ailens/ailens/authority"
+)
+
+// A Worker executes jobs. Its functions may be called concurrently.
+type Worker struct {
+	Name         string // for the trace
+	Target       string // it gets only the jobs whose effect has this target
+	Capabilities []Capability
+
+	// Prepare, if set, gets the worker ready under a lease, before the start.
+	// It must have no effect. If it fails or outlasts the lease, the job is
+	// offered to the next worker with its grant intact.
+	Prepare func(ctx context.Context) error
+	// Run performs a started request. A panic fails that job only. An error that
+	// matches [authority.ErrOutcomeUnknown] says that the effect may have happened.
+	Run func(ctx context.Context, job authority.Request) (json.RawMessage, error)
+}
+
+// A Capability is a tool that a worker can run.
+type Capability struct {
+	Tool       string
+	Definition string // if set, only effects with this digest of the tool's definition
+}
+
+type match struct {
+	target string
+	Capability
+}
+
+// A Coordinator is safe for concurrent use.
+type Coordinator struct {
+	authority *authority.Authority
+
+	mu      sync.RWMutex
+	workers map[match][]*Worker
+	running sync.Map // request ID to context.CancelFunc
+}
+
+// New returns a Coordinator with no workers.
+func New(a *authority.Authority) *Coordinator {
+	return &Coordinator{authority: a, workers: map[match][]*Worker{}}
+}
+
+// Register offers jobs to w, ahead of earlier workers, until remove is called.
+func (c *Coordinator) Register(w Worker) (remove func()) {
+	w.Name, w.Capabilities = cmp.Or(w.Name, "worker"), slices.Clone(w.Capabilities)
+	edit := func(change func([]*Worker) []*Worker) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		for _, capability := range w.Capabilities {
+			key := match{w.Target, capability}
+			if c.workers[key] = change(c.workers[key]); len(c.workers[key]) == 0 {
+				delete(c.workers, key)
+			}
+		}
+	}
+	edit(func(list []*Worker) []*Worker { return slices.Insert(list, 0, &w) })
+	return func() {
+		edit(func(list []*Worker) []*Worker {
+			return slices.DeleteFunc(list, func(have *Worker) bool { return have == &w })
+		})
+	}
+}
+
+func (c *Coordinator) match(e authority.Effect) []*Worker {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	workers := slices.Clone(c.workers[match{e.Target, Capability{e.Tool, e.Definition}}])
+	if e.Definition != "" {
+		workers = append(workers, c.workers[match{e.Target, Capability{Tool: e.Tool}}]...)
+	}
+	return workers
+}
+
+// Submit records a proposal as [authority.Authority.Request] does and, if its
+// request is ready, runs it to the end. A proposal that joins a running request
+// waits for that job's outcome.
+//
+// The error is a refusal, an outage, or the tool's own; the request's State tells
+// them apart. With no worker it is [authority.ErrWorkerUnavailable], and any
+// grant is intact.
+func (c *Coordinator) Submit(ctx context.Context, p authority.Proposal) (authority.Request, error) {
+	req, job, w, err := c.start(ctx, p, c.match(p.Effect))
+	switch {
+	case job != nil:
+		return c.run(ctx, job, w)
+	case err == nil && req.State == authority.Running:
+		ended, err := c.authority.Wait(ctx, req.ID)
+		if err != nil {
+			return req, err
+		}
+		req = ended
+	}
+	return req, cmp.Or(err, req.Err())
+}
+
+// start offers a proposal's job to each worker in turn.
+func (c *Coordinator) start(ctx context.Context, p authority.Proposal, workers []*Worker) (authority.Request, *authority.Job, *Worker, error) {
+	if len(workers) == 0 || workers[0].Prepare == nil {
+		w := cmp.Or(append(workers, new(Worker))...)
+		req, job, err := c.authority.Dispatch(ctx, p, w.Name)
+		return req, job, w, err
+	}
+	req, err := c.authority.Request(ctx, p)
+	if err != nil || !req.State.Ready() || req.Edits != "" && p.Resumes != req.ID {
+		return req, nil, nil, err
+	}
+	job, unready, err := c.prepare(ctx, req, workers[0])
+	switch {
+	case ctx.Err() != nil && job == nil && req.State == authority.Allowed: // it lapses with its caller
+		return req, nil, nil, errors.Join(ctx.Err(), c.authority.Cancel(context.WithoutCancel(ctx), req.ID))
+	case unready == nil:
+		return req, job, workers[0], err
+	}
+	p.Resumes, p.Edits = req.ID, ""
+	req, job, w, err := c.start(ctx, p, workers[1:])
+	if errors.Is(err, authority.ErrWorkerUnavailable) {
+		err = fmt.Errorf("%w (%s: %s)", err, workers[0].Name, unready.Error())
+	}
+	return req, job, w, err
+}
+
+// prepare leases req to w and starts it, unless w is unready.
+func (c *Coordinator) prepare(ctx context.Context, req authority.Request, w *Worker) (job *authority.Job, unready, err error) {
+	lease, err := c.authority.Lease(ctx, req.ID, w.Name)
+	if err != nil {
+		return nil, nil, err
+	}
+	leased, cancel := context.WithTimeout(ctx, lease.Duration())
+	defer cancel()
+	if unready = contain(func() error { return w.Prepare(leased) }); unready == nil {
+		if job, err = lease.Start(ctx, req.Effect); errors.Is(err, authority.ErrLeaseLost) {
+			unready, err = err, nil
+		}
+	}
+	if job == nil {
+		err = cmp.Or(err, lease.Release(context.WithoutCancel(ctx)))
+	}
+	return job, unready, err
+}
+
+func (c *Coordinator) run(ctx context.Context, job *authority.Job, w *Worker) (authority.Request, error) {
+	work, cancel := context.WithCancel(job.Context())
+	defer cancel()
+	c.running.Store(job.ID, cancel)
+	defer c.running.Delete(job.ID)
+
+	given := job.Request
+	given.Args = slices.Clone(given.Args)
+	var output json.RawMessage
+	failure := contain(func() (err error) {
+		output, err = w.Run(work, given)
+		return err
+	})
+	req, err := job.Finish(ctx, output, failure)
+	if err != nil {
+		job.Output = output
+		return job.Request, fmt.Errorf("the job ran, but its outcome was not recorded: %w", errors.Join(err, failure))
+	}
+	req.Effect, req.Details = job.Effect, job.Details // which the store may have forgotten
+	return req, failure
+}
+
+func contain(f func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the worker panicked: %v", cause)
+		}
+	}()
+	return f()
+}
+
+// Cancel withdraws a request that has not started, or asks its worker to stop:
+// at once if it runs here, and otherwise when it next renews its lease.
+func (c *Coordinator) Cancel(ctx context.Context, id string) error {
+	err := c.authority.Cancel(ctx, id)
+	if cancel, ok := c.running.Load(id); ok {
+		cancel.(context.CancelFunc)()
+	}
+	return err
+}

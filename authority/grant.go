@@ -1,0 +1,59 @@
+package authority
+
+import (
+	"crypto/ed25519"
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ailens/ailens/internal/canon"
+	"github.com/ailens/ailens/trace"
+)
+
+// A Grant is one person's signed approval of one request. It is used up when
+// the request starts, and is no good after it expires.
+type Grant trace.Grant
+
+// keyEncoding is how keys and signatures are written.
+var keyEncoding = base64.RawURLEncoding.Strict()
+
+// Message returns the bytes that a grant's signature covers: all of it but the
+// signature.
+func (g Grant) Message() []byte {
+	var parts [][]byte
+	expires := g.Expires.UTC().Format(time.RFC3339Nano)
+	for _, field := range append([]string{g.ID, g.Request, g.Digest, g.Opened, expires, g.Key, g.Subject}, g.Groups...) {
+		parts = append(parts, []byte(field))
+	}
+	return []byte(canon.Sum("ailens grant v1", parts...))
+}
+
+// CheckSignature checks that a grant was signed by the key that it names. It
+// does not ask whether that key is trusted; [Approvers.Check] does both.
+func CheckSignature(g trace.Grant) error {
+	key, _ := keyEncoding.DecodeString(g.Key)
+	signature, _ := keyEncoding.DecodeString(g.Signature)
+	if len(key) != ed25519.PublicKeySize || !ed25519.Verify(key, Grant(g).Message(), signature) {
+		return fmt.Errorf("%w: the grant's signature is wrong", ErrUntrustedApprover)
+	}
+	return nil
+}
+
+// Check checks that a grant was signed by one of the approvers, and claims to be
+// from no one, and no group, that its key may not speak for.
+func (list Approvers) Check(g trace.Grant) error {
+	i := slices.IndexFunc(list, func(a Approver) bool { return a.Key == g.Key })
+	if i < 0 {
+		return fmt.Errorf("%w: the key of %.80q is not among the trusted ones", ErrUntrustedApprover, g.Subject)
+	}
+	if a := list[i]; !a.Vouches {
+		if g.Subject != a.Name {
+			return fmt.Errorf("%w: the key of %q may not speak for %.80q", ErrUntrustedApprover, a.Name, g.Subject)
+		}
+		if slices.ContainsFunc(g.Groups, func(group string) bool { return !slices.Contains(a.Groups, group) }) {
+			return fmt.Errorf("%w: %q is not trusted as a member of all of %.80q", ErrUntrustedApprover, a.Name, g.Groups)
+		}
+	}
+	return CheckSignature(g)
+}

@@ -1,0 +1,116 @@
+package sqlstore
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// pollInterval is how soon another process's commit is noticed. The store
+// looks only while someone is watching; its own commits are noticed at once.
+const pollInterval = 20 * time.Millisecond
+
+type watchers struct {
+	poke chan struct{}
+
+	mu       sync.Mutex
+	byRun    map[string]map[chan struct{}]bool
+	position int64 // of the last entry that watchers were told of
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// wake has the store look for changes, if anyone wants to know.
+func (w *watchers) wake() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.byRun) > 0 {
+		signal(w.poke)
+	}
+}
+
+// Watch implements [authority.Store].
+func (s *Store) Watch(ctx context.Context, run string) (<-chan struct{}, error) {
+	w, c := &s.watchers, make(chan struct{}, 1)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if s.closed.Err() != nil {
+		return nil, ErrClosed
+	}
+	if len(w.byRun) == 0 {
+		last, err := first(query(s.reader(&s.pool), selectLast, itself[int64]))
+		if err != nil {
+			return nil, err
+		}
+		w.byRun, w.position = map[string]map[chan struct{}]bool{}, last
+		signal(w.poke)
+	}
+	if w.byRun[run] == nil {
+		w.byRun[run] = map[chan struct{}]bool{}
+	}
+	w.byRun[run][c] = true
+	context.AfterFunc(ctx, func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if delete(w.byRun[run], c); len(w.byRun[run]) == 0 {
+			delete(w.byRun, run)
+		}
+	})
+	return c, nil
+}
+
+func (s *Store) watch() {
+	var poll <-chan time.Time
+	for {
+		select {
+		case <-s.watchers.poke:
+		case <-poll:
+		case <-s.closed.Done():
+			s.notify()
+			return
+		}
+		if poll = nil; s.notify() {
+			poll = time.After(pollInterval)
+		}
+	}
+}
+
+// notify signals the watchers of the runs that have changed, and reports
+// whether there are any watchers. If it cannot tell what changed it signals
+// them all, and each meets the error for itself.
+func (s *Store) notify() bool {
+	const page = 1024
+	w := &s.watchers
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.byRun) == 0 {
+		return false
+	}
+	tell := func(run string) {
+		for c := range w.byRun[run] {
+			signal(c)
+		}
+	}
+	changes, err := s.reader(&s.pool).Changes(w.position, page)
+	for _, e := range changes {
+		tell(e.Run)
+		w.position = e.Position
+	}
+	if len(changes) > 0 {
+		tell("")
+	}
+	if len(changes) == page {
+		signal(w.poke)
+	}
+	if err != nil || s.closed.Err() != nil {
+		for run := range w.byRun {
+			tell(run)
+		}
+	}
+	return true
+}

@@ -1,0 +1,114 @@
+package authority
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ailens/ailens/internal/canon"
+	"github.com/ailens/ailens/trace"
+)
+
+// A Job is a request that has started. Only its holder can say how it ended.
+// The zero value cannot be finished.
+type Job struct {
+	Request // as it stood at the start
+
+	a      *Authority
+	id     string // the request's, safe from changes to the snapshot
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+
+	mu      sync.Mutex
+	renewal *time.Timer
+}
+
+func (a *Authority) newJob(ctx context.Context, req Request) *Job {
+	j := &Job{Request: req, a: a, id: req.ID}
+	j.ctx, j.cancel = context.WithCancelCause(ctx)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.renewal = time.AfterFunc(a.limits.Lease/3, func() { j.renew(ctx) })
+	return j
+}
+
+// Context returns a context for the work. It ends with the one that started the
+// job, or when someone cancels the job.
+func (j *Job) Context() context.Context { return j.ctx }
+
+func (j *Job) renew(ctx context.Context) {
+	var running, cancelled bool
+	_, err := j.a.updateRequest(ctx, j.id, func(t *txn, r *record) error {
+		if running, cancelled = r.State == Running, r.Cancelled; running {
+			r.LeaseUntil, r.dirty = t.now.Add(t.limits.Lease), true
+		}
+		return nil
+	})
+	if cancelled {
+		j.cancel(fmt.Errorf("the job was cancelled: %w", context.Canceled))
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.renewal != nil && ctx.Err() == nil && (running || err != nil) {
+		j.renewal.Reset(j.a.limits.Lease / 3)
+	}
+}
+
+// Finish records the job's outcome: its output, or the error it failed with.
+// An error that matches [ErrOutcomeUnknown] says that the effect may or may not
+// have happened. Output that is not JSON is kept as a string.
+//
+// Finish goes ahead even if ctx has ended, but then takes it that the caller has
+// gone, and keeps the outcome for the next identical call. A late Finish
+// resolves a job that was given up as [Unknown].
+func (j *Job) Finish(ctx context.Context, output json.RawMessage, failure error) (Request, error) {
+	if j.a == nil {
+		return Request{}, ErrUnknownRequest
+	}
+	defer j.stop()
+	if output = slices.Clone(output); len(output) > 0 && !json.Valid(output) {
+		output = canon.AppendString(nil, string(output))
+	}
+	return j.a.updateRequest(context.WithoutCancel(ctx), j.id, func(t *txn, r *record) error {
+		if r.State != Running && r.State != Unknown {
+			return r.closedErr()
+		}
+		t.finish(r, output, failure)
+		if ctx.Err() == nil {
+			r.deliver()
+		}
+		return nil
+	})
+}
+
+func (j *Job) stop() {
+	j.cancel(nil)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.renewal != nil {
+		j.renewal.Stop()
+		j.renewal = nil
+	}
+}
+
+func (t *txn) finish(r *record, output json.RawMessage, failure error) {
+	state := Completed
+	r.Output, r.Refusal, r.Message = output, "", ""
+	if errors.Is(failure, ErrOutcomeUnknown) {
+		state = Unknown
+		r.setErr(string(Unknown), failure)
+	} else if failure != nil {
+		state, r.Message = Failed, failure.Error()
+	}
+	finished := r.job()
+	finished.Outcome, finished.OutputBytes = string(state), len(output)
+	t.log(r, trace.Draft{Type: trace.JobFinished, Data: finished, Content: struct {
+		Output  trace.Text `json:"output,omitempty"`
+		Message string     `json:"message,omitempty"`
+	}{trace.Text(output), r.Message}})
+	r.become(state)
+}

@@ -1,0 +1,230 @@
+package authority
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ailens/ailens/internal/canon"
+	"github.com/ailens/ailens/internal/origin"
+	"github.com/ailens/ailens/internal/refusal"
+	"github.com/ailens/ailens/trace"
+)
+
+// A Proposal asks for an effect. With only Effect set, it asks a person.
+type Proposal struct {
+	Effect  Effect
+	Details Details
+
+	// Decision is what policy said, and is recorded as it is obeyed. Unless it
+	// allows or denies, the effect needs approval: anyone's, and each quorum's.
+	Decision trace.Decision
+	Quorums  []trace.Quorum
+	// Refusal, if set, is the host's own reason not to go on, such as the text
+	// of a denial. It must match [ErrRefused].
+	Refusal error
+
+	// Key is an idempotency key. A proposal whose key, actor and target have
+	// been seen before gets that request, however it ended.
+	Key string
+	// Resumes names a request that this proposal is a new decision on.
+	Resumes string
+	// Edits names an open request that this one replaces. An edit always needs
+	// approval, and a refused edit leaves the original as it was.
+	Edits string
+
+	// Events are the steps that led here, to be recorded first.
+	Events []trace.Draft
+	// CaptureUntil is how long a new run's events keep their content.
+	CaptureUntil time.Time
+}
+
+// Request records a proposal and returns its request.
+//
+// The same call made again joins the request that is waiting or running, or
+// whose end no caller has been told of. A new decision on a request can only
+// tighten it: a deny refuses, another rewrite voids it, and an allow releases
+// nothing. The error is a refusal of this proposal, or an outage; to learn how
+// a joined request ended, see [Request.Err].
+func (a *Authority) Request(ctx context.Context, p Proposal) (Request, error) {
+	req, _, err := a.propose(ctx, p, nil)
+	return req, err
+}
+
+// A proposal is a Proposal made canonical, with its digests.
+type proposal struct {
+	Proposal
+	digest, sentDigest string
+	key, keyedCall     string
+}
+
+// propose is Request. If the request is ready, it passes it to run in the same
+// transaction, and reports whether it did.
+func (a *Authority) propose(ctx context.Context, given Proposal, run func(*txn, *record) error) (req Request, ran bool, err error) {
+	p, err := a.prepare(given)
+	if err != nil {
+		return Request{}, false, err
+	}
+	step := func(t *txn) (*record, error) {
+		r, err := t.propose(p)
+		if ran = err == nil && run != nil && r.Digest == p.digest && r.State.Ready(); ran {
+			err = t.refuse(r, run(t, r))
+		}
+		return r, err
+	}
+	if req, err = a.update(ctx, step); errors.Is(err, ErrTooManyRequests) {
+		// Requests count until their expiry has been recorded.
+		if expired, _, _ := a.sweep(ctx); expired > 0 {
+			req, err = a.update(ctx, step)
+		}
+	}
+	return req, ran, err
+}
+
+func (a *Authority) prepare(given Proposal) (p proposal, err error) {
+	p.Proposal = given
+	if p.Refusal != nil && refusal.Of(p.Refusal) == "" {
+		return p, fmt.Errorf("authority: Proposal.Refusal is not a refusal: %w", p.Refusal)
+	}
+	if p.Refusal == nil && p.Decision.Denies() {
+		p.Refusal = refusal.PolicyDenied
+	}
+	if p.Effect, err = given.Effect.canonical(); err != nil {
+		return p, err
+	}
+	if p.Details.Sent, err = canonicalJSON("arguments as sent", p.Details.Sent); err != nil {
+		return p, err
+	}
+	salt, sent := a.store.Salt(), p.Effect
+	p.digest = p.Effect.Digest(salt)
+	p.sentDigest, p.Decision.Digest = p.digest, p.digest
+	if p.Details.Sent != nil {
+		sent.Args = p.Details.Sent
+		p.sentDigest = sent.Digest(salt)
+	}
+	if p.Key != "" {
+		// A redelivery after a deployment is still the same call.
+		sent.Definition, sent.Attributes = "", nil
+		p.keyedCall = sent.Digest(salt)
+		p.key = "key:" + canon.Sum("ailens key v1", salt, []byte(sent.Actor), []byte(sent.Target), []byte(p.Key))
+	}
+	return p, nil
+}
+
+func (t *txn) propose(p proposal) (*record, error) {
+	switch {
+	case p.Resumes != "":
+		return t.resume(p)
+	case p.Edits != "":
+		return t.edit(p)
+	}
+	r, err := t.match(p)
+	switch {
+	case err != nil:
+		return nil, t.refuse(t.begin(p), err)
+	case r == nil:
+		return t.open(p, nil)
+	}
+	return t.join(r, p)
+}
+
+// begin starts a run with the steps that led to a proposal.
+func (t *txn) begin(p proposal) *record {
+	r := t.newRun()
+	r.Run.CaptureUntil = p.CaptureUntil
+	t.logSteps(r, p)
+	return r
+}
+
+func (t *txn) logSteps(r *record, p proposal) {
+	for _, d := range p.Events {
+		t.log(r, d)
+	}
+}
+
+func (t *txn) logDecision(r *record, p proposal) {
+	if p.Decision.Class != "" {
+		t.log(r, trace.Draft{Type: trace.PolicyDecided, Data: p.Decision, Content: Details{Reasons: p.Details.Reasons}})
+		r.Forbidden = p.Decision.Denies()
+	}
+}
+
+// open makes a new request. If it takes the place of an earlier one, it needs
+// at least what that needed.
+func (t *txn) open(p proposal, earlier *record) (*record, error) {
+	r := t.begin(p)
+	t.logDecision(r, p)
+	r.Effect, r.Details, r.Digest, r.SentDigest = p.Effect, p.Details, p.digest, p.sentDigest
+	r.Created, r.GrantTTL, r.Edits = t.now, t.limits.GrantTTL, p.Edits
+	r.addKey(p)
+	if p.Refusal != nil {
+		if p.key != "" && p.Edits == "" {
+			r.setErr(refusal.Of(p.Refusal), p.Refusal)
+			r.become(Denied)
+		}
+		return r, t.refuse(r, p.Refusal)
+	}
+
+	state := Allowed
+	r.Expires = t.now.Add(t.limits.GrantTTL)
+	r.addQuorums(p.Quorums)
+	if r.Held = !p.Decision.Allows() || earlier != nil || len(r.Quorums) > 0; r.Held {
+		state, r.Expires = Pending, t.now.Add(t.limits.RequestTTL)
+		if err := t.hold(r, earlier); err != nil {
+			return r, t.refuse(r, err)
+		}
+	}
+	r.Opened = t.log(r, trace.Draft{
+		Type: trace.RequestOpened,
+		Data: trace.Request{
+			Digest: r.Digest, Tool: r.Tool, Actor: r.Actor, Origin: origin.Public(r.Origin),
+			Held: r.Held, Quorums: r.Quorums, Expires: r.Expires, Edits: r.Edits,
+		},
+		Content: struct {
+			Effect
+			Details
+		}{r.Effect, r.Details},
+	}).Hash
+	r.become(state)
+	return r, nil
+}
+
+// hold readies a new request for a person.
+func (t *txn) hold(r, earlier *record) error {
+	if earlier != nil {
+		r.addQuorums(earlier.Quorums)
+	} else if open, err := t.reader.Count(actorKey(r.Actor)); err != nil {
+		return err
+	} else if open >= t.limits.MaxOpen {
+		return fmt.Errorf("%w: the actor has reached the limit of %d open requests", ErrTooManyRequests, t.limits.MaxOpen)
+	}
+	started, err := t.reader.Find(startedKey(r.Digest))
+	if len(started) > 0 {
+		r.Repeats = started[len(started)-1]
+	}
+	return err
+}
+
+func (r *record) addKey(p proposal) {
+	if p.key == "" {
+		return
+	}
+	if r.Keys == nil {
+		r.Keys = map[string]string{}
+	}
+	r.Keys[p.key] = p.keyedCall
+}
+
+func (r *record) addQuorums(quorums []trace.Quorum) (added []trace.Quorum) {
+	for _, q := range quorums {
+		same := func(have trace.Quorum) bool {
+			return have.Approvers == q.Approvers && slices.Equal(have.Groups, q.Groups)
+		}
+		if !slices.ContainsFunc(r.Quorums, same) {
+			r.Quorums, added = append(r.Quorums, q), append(added, q)
+		}
+	}
+	return added
+}

@@ -1,0 +1,116 @@
+package authority
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+
+	"github.com/ailens/ailens/internal/canon"
+	"github.com/ailens/ailens/internal/origin"
+	"github.com/ailens/ailens/trace"
+)
+
+// A record is a request with its bookkeeping: the body of a row. Its format is
+// covered by the store's version.
+type record struct {
+	Request
+	Run trace.Run `json:"run"`
+	// SentDigest is the digest that the effect had before any rewrite.
+	SentDigest string `json:"sentDigest"`
+	// Keys maps each idempotency key that led here to the call it came with.
+	Keys map[string]string `json:"keys,omitempty"`
+
+	Held       bool      `json:"held,omitzero"`      // it needs approval; nothing lifts that
+	Forbidden  bool      `json:"forbidden,omitzero"` // the latest decision was a deny
+	Delivered  bool      `json:"delivered,omitzero"` // a caller has been told how it ended
+	Cancelled  bool      `json:"cancelled,omitzero"` // its worker should stop
+	LeaseUntil time.Time `json:"leaseUntil,omitzero"`
+	Cause      int       `json:"cause,omitzero"` // the Seq of its latest change of state
+
+	version int64
+	loaded  State  // the state that it had in the store
+	dirty   bool   // it must be written back
+	events  []byte // those added in this transaction
+	first   int    // the Seq of the first of them
+}
+
+// Messages and tools' output are not ours to vouch for, and must never keep an
+// outcome from being stored.
+var recordOptions = json.JoinOptions(
+	jsonv1.FormatDurationAsNano(true), jsonv1.OmitEmptyWithLegacySemantics(true),
+	jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true),
+)
+
+func decodeRecord(row Row) (*record, error) {
+	r := &record{version: row.Version}
+	if err := json.Unmarshal(row.Body, r, recordOptions); err != nil {
+		return nil, fmt.Errorf("authority: the store's record of request %s is damaged: %w", row.ID, err)
+	}
+	r.loaded = r.State
+	return r, nil
+}
+
+func (r *record) row() (Row, error) {
+	kept := *r
+	if !r.Held && !r.State.Open() {
+		kept.Args, kept.Details = nil, Details{}
+		if len(r.Keys) == 0 {
+			kept.Output, kept.Message = nil, ""
+		}
+	}
+	body, err := json.Marshal(&kept, recordOptions)
+	return Row{ID: r.ID, Version: r.version, Keys: r.lookupKeys(), Due: r.due(), Body: body}, err
+}
+
+// The keys by which records are found.
+const pendingKey = "pending"
+
+func joinKey(digest string) string    { return "join:" + digest }
+func startedKey(digest string) string { return "started:" + digest }
+func actorKey(actor string) string    { return "actor:" + canon.Sum("ailens actor v1", []byte(actor)) }
+
+func (r *record) lookupKeys() []string {
+	var keys []string
+	// An allowed call that lapsed gives its key back, so that a retry can run.
+	if r.Held || r.State.Open() || r.State.Started() || r.State == Denied {
+		for key := range r.Keys {
+			keys = append(keys, key)
+		}
+	}
+	if !r.Held {
+		return keys
+	}
+	if !r.Delivered && r.Origin != origin.Opaque {
+		keys = append(keys, slices.Compact([]string{joinKey(r.Digest), joinKey(r.SentDigest)})...)
+	}
+	switch {
+	case r.State == Pending:
+		keys = append(keys, actorKey(r.Actor), pendingKey)
+	case r.State.Open():
+		keys = append(keys, actorKey(r.Actor))
+	case r.State.Started():
+		keys = append(keys, startedKey(r.Digest))
+	}
+	return keys
+}
+
+// due returns when the record changes if no one acts.
+func (r *record) due() time.Time {
+	switch {
+	case r.State == Running:
+		return r.LeaseUntil
+	case !r.State.Open():
+		return time.Time{}
+	}
+	due := r.Expires
+	for _, g := range r.Grants {
+		if g.Expires.Before(due) {
+			due = g.Expires
+		}
+	}
+	return due
+}

@@ -1,0 +1,89 @@
+package authority
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/ailens/ailens/trace"
+)
+
+// Record stores a run that leads to no request, such as a call that was not
+// admitted, and returns its ID. Its events keep their content until captureUntil.
+func (a *Authority) Record(ctx context.Context, captureUntil time.Time, events ...trace.Draft) (string, error) {
+	req, err := a.update(ctx, func(t *txn) (*record, error) {
+		return t.begin(proposal{Proposal: Proposal{Events: events, CaptureUntil: captureUntil}}), nil
+	})
+	return req.ID, err
+}
+
+// Runs returns the IDs of up to limit runs, newest first. To go on from an
+// earlier answer, pass its last ID as before.
+func (a *Authority) Runs(ctx context.Context, before string, limit int) ([]string, error) {
+	return view(ctx, a, func(reader Reader) ([]string, error) { return reader.Runs(before, limit) })
+}
+
+// Events yields the events of a run, or of all runs if it is "", in the order
+// in which they were recorded.
+func (a *Authority) Events(ctx context.Context, run string) iter.Seq2[trace.Event, error] {
+	return func(yield func(trace.Event, error) bool) {
+		found := run == ""
+		stop := errors.New("stop")
+		_, _, err := a.sweep(ctx)
+		if err == nil {
+			err = a.scan(ctx, run, func(e trace.Event) error {
+				if found = true; !yield(e, nil) {
+					return stop
+				}
+				return nil
+			})
+		}
+		if err == nil && !found {
+			err = fmt.Errorf("%w: there is no run %.40q", ErrUnknownRequest, run)
+		}
+		if err != nil && !errors.Is(err, stop) {
+			yield(trace.Event{}, err)
+		}
+	}
+}
+
+func (a *Authority) scan(ctx context.Context, run string, each func(trace.Event) error) error {
+	return a.store.View(ctx, func(reader Reader) error {
+		for lines, err := range reader.Events(run) {
+			if err != nil {
+				return err
+			}
+			for line := range bytes.Lines(lines) {
+				var e trace.Event
+				if err := json.Unmarshal(line, &e); err != nil {
+					return fmt.Errorf("authority: an event in the store is damaged: %w", err)
+				}
+				if err := each(e); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
+
+// Export writes [Authority.Events] in the form that [trace.Verify] reads, and
+// returns the export's head.
+func (a *Authority) Export(ctx context.Context, w io.Writer, run string) (head string, err error) {
+	out := trace.NewWriter(w)
+	for e, err := range a.Events(ctx, run) {
+		if err == nil {
+			err = out.Write(e)
+		}
+		if err != nil {
+			return "", err
+		}
+	}
+	return out.End()
+}

@@ -1,0 +1,116 @@
+package authority
+
+import (
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/ailens/ailens/internal/canon"
+)
+
+// Trust says whose grants count. It is asked at every start that needs a grant.
+type Trust interface {
+	Approvers() (Approvers, error)
+}
+
+// An Approver is a public key and the person it stands for.
+type Approver struct {
+	Key    string   `json:"key"` // Ed25519, in unpadded URL-safe base64
+	Name   string   `json:"name"`
+	Groups []string `json:"groups,omitempty"`
+	// Vouches lets the key sign for any person and group, as a chat bot's must.
+	Vouches bool `json:"vouches,omitempty"`
+}
+
+// Approvers is a fixed [Trust].
+type Approvers []Approver
+
+// Approvers returns the list itself.
+func (list Approvers) Approvers() (Approvers, error) { return list, nil }
+
+// A TrustFile is the path of a file that [ParseApprovers] reads. It is read each
+// time, so removing a key takes effect at once. A missing file trusts no one.
+type TrustFile string
+
+// Approvers reads the file.
+func (path TrustFile) Approvers() (Approvers, error) {
+	text, err := os.ReadFile(string(path))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	list, err := ParseApprovers(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return list, nil
+}
+
+const approverTag = "ailens-approver-v1"
+
+// String returns the approver as a line for [ParseApprovers].
+func (a Approver) String() string {
+	fields := []string{approverTag, a.Key, a.Name}
+	if len(a.Groups) > 0 {
+		fields = append(fields, "groups="+strings.Join(a.Groups, ","))
+	}
+	if a.Vouches {
+		fields = append(fields, "vouches")
+	}
+	return strings.Join(fields, " ")
+}
+
+// ParseApprovers reads one approver a line, passing over blank lines and
+// comments, which start with #:
+//
+//	ailens-approver-v1 KEY NAME [groups=A,B] [vouches]
+func ParseApprovers(text []byte) (Approvers, error) {
+	var list Approvers
+	for i, line := range strings.Split(string(canon.TrimBOM(text)), "\n") {
+		fields := strings.Fields(line)
+		if comment := slices.IndexFunc(fields, func(f string) bool { return f[0] == '#' }); comment >= 0 {
+			fields = fields[:comment]
+		}
+		if len(fields) == 0 {
+			continue
+		}
+		a, err := parseApprover(fields)
+		switch seen := slices.IndexFunc(list, func(b Approver) bool { return b.Key == a.Key }); {
+		case err != nil:
+			return nil, fmt.Errorf("line %d: %w", i+1, err)
+		case seen < 0:
+			list = append(list, a)
+		case list[seen].String() != a.String():
+			return nil, fmt.Errorf("line %d: the same key is listed earlier as %q, differently", i+1, list[seen].Name)
+		}
+	}
+	return list, nil
+}
+
+// parseApprover never quotes the key, in case it was given a private one.
+func parseApprover(fields []string) (Approver, error) {
+	if len(fields) < 3 || !strings.EqualFold(fields[0], approverTag) {
+		return Approver{}, fmt.Errorf("expected %q, a public key and a name", approverTag)
+	}
+	if key, err := keyEncoding.DecodeString(fields[1]); err != nil || len(key) != ed25519.PublicKeySize {
+		return Approver{}, errors.New("the key is not 32 bytes in unpadded URL-safe base64")
+	}
+	a := Approver{Key: fields[1], Name: fields[2]}
+	for _, option := range fields[3:] {
+		name, groups, _ := strings.Cut(option, "=")
+		switch {
+		case strings.EqualFold(name, "groups") && groups != "":
+			a.Groups = append(a.Groups, strings.FieldsFunc(groups, func(r rune) bool { return r == ',' })...)
+		case strings.EqualFold(option, "vouches"):
+			a.Vouches = true
+		default:
+			return Approver{}, fmt.Errorf(`%.40q is neither "groups=A,B" nor "vouches"; names and groups have no spaces`, option)
+		}
+	}
+	return a, nil
+}
