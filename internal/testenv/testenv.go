@@ -5,7 +5,10 @@ package testenv
 import (
 	"bytes"
 	"encoding/json"
+	"io/fs"
 	"os"
+	"os/exec"
+	"path"
 	"path/filepath"
 	"testing"
 )
@@ -37,6 +40,41 @@ func Read(t testing.TB, name string) []byte {
 		t.Fatal(err)
 	}
 	return data
+}
+
+// Root returns the module's folder, for a test that runs the go command on it. It
+// looks at every source file, since only so does the test cache learn that the
+// result depends on them.
+func Root(t testing.TB) string {
+	t.Helper()
+	gomod, err := exec.CommandContext(t.Context(), "go", "env", "GOMOD").Output()
+	root := filepath.Dir(string(bytes.TrimSpace(gomod)))
+	if err == nil {
+		err = filepath.WalkDir(root, func(name string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "node_modules") {
+				return fs.SkipDir
+			}
+			_, _ = os.Stat(name)
+			return err
+		})
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return root
+}
+
+// Build compiles a command of this module, such as "cmd/ailens", and returns the
+// path of the program.
+func Build(t testing.TB, command string) string {
+	t.Helper()
+	Root(t)
+	program := filepath.Join(t.TempDir(), path.Base(command)+".exe")
+	build := exec.CommandContext(t.Context(), "go", "build", "-o", program, "github.com/ailens/ailens/"+command)
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("building %s: %v\n%s", command, err, out)
+	}
+	return program
 }
 
 // A ToolCall is a recorded call with its tool and a reference validator's verdict.

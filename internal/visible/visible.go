@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf16"
+	"unicode/utf8"
 )
 
 // Text returns s on one line, with each hidden character as a \u escape.
@@ -29,6 +30,9 @@ func JSON(data []byte, prefix string) string {
 }
 
 func escape(s string, keepLines bool) string {
+	if utf8.ValidString(s) && !strings.ContainsFunc(s, hidden) {
+		return s
+	}
 	var out strings.Builder
 	out.Grow(len(s))
 	for _, r := range s {

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"os"
+
+	"github.com/ailens/ailens/authority"
+	"github.com/ailens/ailens/authority/sqlite"
+	"github.com/ailens/ailens/internal/home"
+	"github.com/ailens/ailens/policy"
+)
+
+// app holds the global flags, and what commands open through them.
+type app struct {
+	homeDir, storeURL string
+	out               *output
+
+	home  home.Home
+	store *sqlite.Store
+}
+
+func (a *app) openHome() (err error) {
+	a.home, err = home.Open(cmp.Or(a.homeDir, os.Getenv("AILENS_HOME")))
+	return err
+}
+
+// openStore opens the home and the store, and leaves the private key alone.
+func (a *app) openStore(ctx context.Context) (err error) {
+	if err = a.openHome(); err == nil {
+		a.store, err = a.home.OpenStore(ctx, cmp.Or(a.storeURL, os.Getenv("AILENS_STORE")))
+	}
+	return err
+}
+
+// openAuthority is openStore for a person's commands. The first of them in a
+// home makes that person's key.
+func (a *app) openAuthority(ctx context.Context) (*authority.Authority, error) {
+	err := a.openStore(ctx)
+	if err == nil && a.home.Fresh() {
+		_, err = a.home.Key("")
+	}
+	return authority.New(a.store, nil), err
+}
+
+func (a *app) close() error {
+	if a.store == nil {
+		return nil
+	}
+	return a.store.Close()
+}
+
+// openPolicy returns no policy for no path.
+func openPolicy(path string) (*policy.Policy, error) {
+	if path == "" {
+		return nil, nil
+	}
+	return policy.Open(path)
+}
+
+// openInput opens a file, or standard input for "-". Reading ends with ctx, even
+// from a terminal or a pipe.
+func openInput(ctx context.Context, name string) (io.ReadCloser, error) {
+	r, w := io.Pipe()
+	f := os.Stdin
+	if name != "-" {
+		var err error
+		if f, err = os.Open(name); err != nil {
+			return nil, err
+		}
+	}
+	stop := context.AfterFunc(ctx, func() { w.CloseWithError(context.Cause(ctx)) })
+	go func() {
+		defer stop()
+		defer f.Close()
+		_, err := io.Copy(w, f)
+		w.CloseWithError(err)
+	}()
+	return r, nil
+}

@@ -1,0 +1,200 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ailens/ailens/admission"
+	"github.com/ailens/ailens/internal/canon"
+	"github.com/ailens/ailens/internal/refusal"
+	"github.com/ailens/ailens/lens"
+	"github.com/ailens/ailens/policy"
+)
+
+type checker struct {
+	out      *output
+	lens     *lens.Lens
+	maxBytes int
+	lines    bool
+	code     exitCode
+}
+
+func (a *app) checkCommand() *cobra.Command {
+	c := checker{out: a.out}
+	var toolsFile, policyPath string
+	var caller lens.Caller
+	cmd := &cobra.Command{
+		Use:   "check --tools FILE [FILE...]",
+		Short: "Admit and decide model output, without running or storing anything",
+		Long: `Check reads one model output from each file, or from standard input, and prints
+a row for each tool call in it. It exits with 1 if any is not admitted or is denied.`,
+		Example: `  echo '{"name": "refund", "arguments": {"cents": 300}}' | ailens check --tools tools.json --policy policy.rego
+  ailens check --tools tools.json --json calls.jsonl`,
+		RunE: func(cmd *cobra.Command, files []string) error {
+			rules, err := openPolicy(policyPath)
+			if err != nil {
+				return err
+			}
+			l, err := lens.New(lens.Config{Policy: rules, AdmissionLimits: admission.Limits{MaxBytes: c.maxBytes}})
+			if err == nil {
+				err = addTools(l, toolsFile)
+			}
+			if err != nil {
+				return err
+			}
+			if c.lens = l.With(caller); len(files) == 0 {
+				files = []string{"-"}
+			}
+			for _, name := range files {
+				if err := c.file(cmd.Context(), name); cmd.Context().Err() != nil {
+					return err
+				} else if err != nil {
+					c.code = exitBroken
+					c.out.row(checkRow{Error: err.Error()}, "")
+					warn(err)
+				}
+			}
+			return c.code.orNil()
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&toolsFile, "tools", "", "`file` of MCP, OpenAI or Anthropic tool definitions")
+	flags.StringVar(&policyPath, "policy", "", "`path` of a Rego file, folder or bundle")
+	flags.StringVar(&caller.URL, "url", "", "the page on which the calls are made")
+	flags.StringVar(&caller.Actor, "actor", "", "the `id` of the one for whom the calls are made")
+	flags.BoolVar(&c.lines, "lines", false, "read one output a line, as for a .jsonl file")
+	flags.IntVar(&c.maxBytes, "max-bytes", 4<<20, "the largest output to admit")
+	cobra.CheckErr(cmd.MarkFlagRequired("tools"))
+	return cmd
+}
+
+// readTools returns the tools in a file, and warns of any that are unreadable.
+func readTools(file string) ([]admission.Tool, error) {
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	tools, err := admission.ParseTools(data)
+	if err != nil && len(tools) == 0 {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	} else if err != nil {
+		warn(fmt.Errorf("%s: %w", file, err))
+	}
+	return tools, nil
+}
+
+func addTools(l *lens.Lens, file string) error {
+	definitions, err := readTools(file)
+	tools := make([]lens.Tool, len(definitions))
+	for i, definition := range definitions {
+		tools[i].Tool = definition
+	}
+	if bad := l.Add(tools...); bad != nil {
+		warn(fmt.Errorf("%s: %w", file, bad))
+	}
+	return err
+}
+
+func (c *checker) file(ctx context.Context, name string) error {
+	f, err := openInput(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if !c.lines && !strings.EqualFold(filepath.Ext(name), ".jsonl") {
+		output, err := io.ReadAll(io.LimitReader(f, int64(c.maxBytes)+1))
+		if err != nil {
+			return err
+		}
+		return c.check(ctx, output, 0)
+	}
+	in := bufio.NewReaderSize(f, 64<<10)
+	var line []byte
+	for number := 1; err == nil; number++ {
+		if in.Buffered() == 0 { // whoever writes the next line may be waiting for this answer
+			_ = c.out.Flush() // an error stays, and is reported on exit
+		}
+		line, err = readLine(in, line[:0], c.maxBytes+1)
+		if len(bytes.TrimSpace(canon.TrimBOM(line))) > 0 && (err == nil || errors.Is(err, io.EOF)) {
+			if err := c.check(ctx, line, number); err != nil {
+				return err
+			}
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+// readLine appends a line to dst, and passes over what is beyond limit bytes.
+func readLine(in *bufio.Reader, dst []byte, limit int) ([]byte, error) {
+	for {
+		part, more, err := in.ReadLine()
+		if dst = append(dst, part[:min(len(part), max(0, limit-len(dst)))]...); !more {
+			return dst, err
+		}
+	}
+}
+
+type checkRow struct {
+	Line     int    `json:"line,omitzero"`
+	ID       string `json:"id,omitzero"`
+	Tool     string `json:"tool,omitzero"`
+	Admitted bool   `json:"admitted"`
+
+	Stage   admission.Stage `json:"stage,omitzero"`
+	Pointer *string         `json:"pointer,omitzero"`
+	Error   string          `json:"error,omitzero"`
+
+	Digest    string          `json:"digest,omitzero"`
+	Arguments json.RawMessage `json:"arguments,omitzero"`
+	Defaults  json.RawMessage `json:"defaults,omitzero"`
+	Class     string          `json:"class,omitzero"`
+	Action    string          `json:"action,omitzero"`
+	Reasons   []string        `json:"reasons,omitzero"`
+	Refusal   string          `json:"refusal,omitzero"`
+}
+
+func (c *checker) check(ctx context.Context, output []byte, line int) error {
+	verdicts, err := c.lens.Check(ctx, output)
+	for _, v := range verdicts {
+		row := checkRow{Line: line, ID: v.Call.ID, Tool: v.Call.Name}
+		if line > 0 {
+			c.out.text("line %d: ", line)
+		}
+		if r := v.Call.Refusal; r != nil {
+			c.code = max(c.code, exitRefused)
+			row.Stage, row.Pointer, row.Error = r.Stage, &r.Pointer, r.Message
+			c.out.row(row, "not admitted at stage %s: %s\n", r.Stage, r.Message)
+			continue
+		}
+		d := v.Decision
+		row.Admitted, row.Digest, row.Arguments, row.Defaults = true, v.Digest, v.Effect.Args, v.Defaults
+		row.Class, row.Action, row.Reasons = d.Class.String(), d.Action, list(d.Reasons)
+		if denied := d.Err(); denied != nil {
+			c.code, row.Refusal = max(c.code, exitRefused), refusal.Of(denied)
+			if errors.Is(denied, policy.ErrFailed) {
+				row.Reasons = []string{denied.Error()}
+			}
+		}
+		c.out.row(row, "%s: %s %s\n", row.Class, row.Tool, row.Arguments)
+		if row.Defaults != nil {
+			c.out.text("  with the defaults %s\n", row.Defaults)
+		}
+		for _, reason := range row.Reasons {
+			c.out.text("  %s\n", reason)
+		}
+	}
+	return err
+}

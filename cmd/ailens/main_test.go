@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/ailens/ailens/authority"
+	"github.com/ailens/ailens/internal/home"
+)
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"ailens": main})
+}
+
+func TestScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir:                 "testdata",
+		RequireExplicitExec: true,
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("AILENS_HOME", filepath.Join(env.WorkDir, "home"))
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"exits":   exits,
+			"capture": capture,
+			"propose": propose,
+			"start":   start,
+		},
+	})
+}
+
+// exits CODE PROGRAM ARGS... runs a program and checks its exit status.
+func exits(ts *testscript.TestScript, _ bool, args []string) {
+	code := 0
+	if failure, ok := ts.Exec(args[1], args[2:]...).(interface{ ExitCode() int }); ok {
+		code = failure.ExitCode()
+	}
+	if strconv.Itoa(code) != args[0] {
+		ts.Fatalf("exit status %d, want %s", code, args[0])
+	}
+}
+
+// capture NAME FILE PATTERN sets a variable to the pattern's first group.
+func capture(ts *testscript.TestScript, _ bool, args []string) {
+	match := regexp.MustCompile(args[2]).FindStringSubmatch(ts.ReadFile(args[1]))
+	if match == nil {
+		ts.Fatalf("no match in %s", args[1])
+	}
+	ts.Setenv(args[0], match[1])
+}
+
+// asHost plays a host that shares the script's home.
+func asHost(ts *testscript.TestScript, act func(context.Context, *authority.Authority)) {
+	h, err := home.Open(ts.Getenv("AILENS_HOME"))
+	ts.Check(err)
+	store, err := h.OpenStore(context.Background(), "")
+	ts.Check(err)
+	defer store.Close()
+	act(context.Background(), authority.New(store, &authority.Options{Approvers: h.Trust()}))
+}
+
+// propose TOOL FILE makes a request, and sets $ID and $DIGEST.
+func propose(ts *testscript.TestScript, _ bool, args []string) {
+	arguments, err := os.ReadFile(ts.MkAbs(args[1]))
+	ts.Check(err)
+	asHost(ts, func(ctx context.Context, host *authority.Authority) {
+		req, err := host.Request(ctx, authority.Proposal{
+			Effect:  authority.Effect{Tool: args[0], Args: arguments, Actor: "agent"},
+			Details: authority.Details{Reasons: []string{"a reason\nover two lines"}},
+		})
+		ts.Check(err)
+		ts.Setenv("ID", req.ID)
+		ts.Setenv("DIGEST", req.Digest)
+	})
+}
+
+// start runs request $ID, and prints "ran" or the refusal.
+func start(ts *testscript.TestScript, _ bool, _ []string) {
+	asHost(ts, func(ctx context.Context, host *authority.Authority) {
+		req, err := host.Get(ctx, ts.Getenv("ID"))
+		ts.Check(err)
+		said := "ran"
+		if job, err := host.Start(ctx, req.ID, req.Effect); err != nil {
+			said = err.Error()
+		} else {
+			_, err = job.Finish(ctx, nil, nil)
+			ts.Check(err)
+		}
+		_, err = ts.Stdout().Write([]byte(said))
+		ts.Check(err)
+	})
+}

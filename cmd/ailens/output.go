@@ -1,0 +1,65 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/ailens/ailens/internal/visible"
+)
+
+// output is standard output: rows for people, or as JSON Lines for programs.
+type output struct {
+	*bufio.Writer
+	json bool
+	err  error
+}
+
+func newOutput(w io.Writer) *output { return &output{Writer: bufio.NewWriterSize(w, 64<<10)} }
+
+// row prints one result: v with --json, and otherwise as text does.
+func (o *output) row(v any, format string, args ...any) {
+	if !o.json {
+		o.text(format, args...)
+		return
+	}
+	var line bytes.Buffer
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false)
+	o.err = cmp.Or(o.err, encoder.Encode(v))
+	fmt.Fprintln(o, visible.Text(strings.TrimSuffix(line.String(), "\n")))
+}
+
+// laidOut is text whose line breaks are the program's own.
+type laidOut string
+
+// text prints for people only. Strings and errors among the arguments are shown
+// on one line with hidden characters escaped, so none can pose as other output.
+func (o *output) text(format string, args ...any) {
+	if !o.json {
+		fmt.Fprint(o, sprintf(format, args...))
+	}
+}
+
+func sprintf(format string, args ...any) laidOut {
+	for i, arg := range args {
+		switch arg := arg.(type) {
+		case string:
+			args[i] = visible.Text(arg)
+		case error:
+			args[i] = visible.Text(arg.Error())
+		case json.RawMessage:
+			args[i] = visible.Text(string(arg))
+		}
+	}
+	return laidOut(fmt.Sprintf(format, args...))
+}
+
+func (o *output) flush() error { return cmp.Or(o.err, o.Flush()) }
+
+// list makes a nil slice print as [] rather than null.
+func list[T any](items []T) []T { return append([]T{}, items...) }

@@ -1,0 +1,227 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/ailens/ailens/authority"
+	"github.com/ailens/ailens/authority/issuer"
+	"github.com/ailens/ailens/internal/visible"
+	"github.com/ailens/ailens/trace"
+)
+
+func (a *app) pendingCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "pending",
+		Short:   "List the requests that await a person",
+		Example: "  ailens pending --json",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			requests, err := a.openAuthority(cmd.Context())
+			if err != nil {
+				return err
+			}
+			none := true
+			for req, err := range requests.Pending(cmd.Context()) {
+				if err != nil {
+					return err
+				}
+				none = false
+				a.out.row(rowOf(req), "%s\n", describe(req))
+			}
+			if none {
+				a.out.text("Nothing awaits approval.\n")
+			}
+			return nil
+		},
+	}
+}
+
+func (a *app) approveCommand() *cobra.Command {
+	var digest string
+	var ttl time.Duration
+	cmd := a.answerCommand(func(ctx context.Context, approver *issuer.Issuer, req authority.Request) error {
+		if a.out.text("%s\n", describe(req)); digest == "" {
+			if err := a.confirm(ctx, req); err != nil {
+				return err
+			}
+			digest = req.Digest
+		}
+		return approver.WithTTL(ttl).Approve(ctx, req.ID, strings.ToLower(digest))
+	})
+	cmd.Use, cmd.Short = "approve ID", "Show a request's exact effect, and approve it"
+	cmd.Example = "  ailens approve 01JG5Z3T9QK8M4W2XH7B6N0RCD\n  ailens approve 01JG5Z3T9QK8M4W2XH7B6N0RCD --digest 9f2c… --ttl 1m"
+	cmd.Flags().StringVar(&digest, "digest", "", "the `digest` of the effect that you have seen; approves without asking")
+	cmd.Flags().DurationVar(&ttl, "ttl", 0, "how long the grant lasts (default: as the host asked, usually 5m)")
+	return cmd
+}
+
+// confirm asks the person at the terminal.
+func (a *app) confirm(ctx context.Context, req authority.Request) error {
+	switch {
+	case !req.State.Open():
+		return nil // approving says why it cannot be
+	case a.out.json || !term.IsTerminal(int(os.Stdin.Fd())) || !term.IsTerminal(int(os.Stdout.Fd())):
+		return errors.New("without a terminal, name the effect that you have seen with --digest")
+	}
+	a.out.text("Approve exactly this, to run once? [y/N] ")
+	in, err := openInput(ctx, "-")
+	if err = errors.Join(err, a.out.flush()); err != nil {
+		return err
+	}
+	defer in.Close()
+	answer, _ := bufio.NewReader(in).ReadString('\n')
+	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+		a.out.text("Not approved. The request is still %s.\n", req.State)
+		return exitRefused
+	}
+	return nil
+}
+
+func (a *app) rejectCommand() *cobra.Command {
+	var reason string
+	cmd := a.answerCommand(func(ctx context.Context, approver *issuer.Issuer, req authority.Request) error {
+		return approver.Reject(ctx, req.ID, reason)
+	})
+	cmd.Use, cmd.Short = "reject ID", "Refuse a request"
+	cmd.Example = `  ailens reject 01JG5Z3T9QK8M4W2XH7B6N0RCD --reason "refund the shipping only"`
+	cmd.Flags().StringVar(&reason, "reason", "", "what to tell the model")
+	return cmd
+}
+
+func (a *app) revokeCommand() *cobra.Command {
+	cmd := a.answerCommand(func(ctx context.Context, approver *issuer.Issuer, req authority.Request) error {
+		return approver.Revoke(ctx, req.ID)
+	})
+	cmd.Use, cmd.Short = "revoke ID", "Take back an approval that has not been used"
+	cmd.Example = "  ailens revoke 01JG5Z3T9QK8M4W2XH7B6N0RCD"
+	return cmd
+}
+
+// answerCommand returns a command that answers one request with the home's key,
+// and prints how the request then stands.
+func (a *app) answerCommand(answer func(context.Context, *issuer.Issuer, authority.Request) error) *cobra.Command {
+	return &cobra.Command{
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx := cmd.Context()
+			requests, err := a.openAuthority(ctx)
+			if err != nil {
+				return err
+			}
+			approver, err := a.issuer()
+			if err != nil {
+				return err
+			}
+			req, err := requests.Get(ctx, strings.ToUpper(args[0]))
+			if err == nil {
+				err = answer(ctx, approver, req)
+			}
+			if err == nil {
+				req, err = requests.Get(ctx, req.ID)
+			}
+			if err != nil {
+				return err
+			}
+			a.out.row(rowOf(req), "Request %s is %s.\n", req.ID, req.State)
+			return nil
+		},
+	}
+}
+
+// issuer answers as the home's key, in the groups that the home trusts it for.
+func (a *app) issuer() (*issuer.Issuer, error) {
+	key, err := a.home.Key("")
+	if err != nil {
+		return nil, err
+	}
+	trusted, err := a.home.Trust().Approvers()
+	if err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(trusted, func(entry authority.Approver) bool { return entry.Key == key.Public().Key })
+	if i < 0 {
+		warn(errors.New("this home does not trust its own key, so hosts that use it will refuse your approvals; see ailens key"))
+		return issuer.New(a.store, key), nil
+	}
+	return issuer.New(a.store, key).As(trusted[i].Name, trusted[i].Groups...), nil
+}
+
+type requestRow struct {
+	ID        string            `json:"id"`
+	State     authority.State   `json:"state"`
+	Tool      string            `json:"tool"`
+	Arguments json.RawMessage   `json:"arguments"`
+	Defaults  json.RawMessage   `json:"defaults,omitzero"`
+	Digest    string            `json:"digest"`
+	Reasons   []string          `json:"reasons"`
+	Expires   time.Time         `json:"expires"`
+	Actor     string            `json:"actor,omitzero"`
+	Origin    string            `json:"origin,omitzero"`
+	Target    string            `json:"target,omitzero"`
+	Labels    map[string]string `json:"labels,omitempty"`
+	Quorums   []trace.Quorum    `json:"quorums,omitzero"`
+	Repeats   string            `json:"repeats,omitzero"`
+}
+
+func rowOf(r authority.Request) requestRow {
+	return requestRow{
+		r.ID, r.State, r.Tool, r.Args, r.Defaults, r.Digest, list(r.Reasons), r.Expires,
+		r.Actor, r.Origin, r.Target, r.Labels, r.Quorums, r.Repeats,
+	}
+}
+
+// describe lays out the whole of a request. Nothing is shortened: what the
+// approver cannot see, they have not approved.
+func describe(r authority.Request) laidOut {
+	const indent = "             "
+	var page strings.Builder
+	fmt.Fprint(&page, sprintf("Request %s\n", r.ID))
+	field := func(name, value string) {
+		if value != "" {
+			fmt.Fprint(&page, sprintf("  %-10s %s\n", name, value))
+		}
+	}
+	object := func(name string, value json.RawMessage) {
+		if value != nil {
+			fmt.Fprintf(&page, "  %-10s %s\n", name, visible.JSON(value, indent))
+		}
+	}
+	field("tool", r.Tool)
+	object("arguments", r.Args)
+	object("defaults", r.Defaults)
+	field("target", r.Target)
+	field("origin", r.Origin)
+	field("actor", r.Actor)
+	object("attributes", r.Attributes)
+	for _, key := range slices.Sorted(maps.Keys(r.Labels)) {
+		field("label", key+"="+r.Labels[key])
+	}
+	for _, reason := range r.Reasons {
+		field("why", reason)
+	}
+	for _, q := range r.Quorums {
+		field("needs", strings.TrimSuffix(fmt.Sprintf("%d approving, of %s", q.Approvers, strings.Join(q.Groups, " or ")), ", of "))
+	}
+	for _, g := range r.Grants {
+		field("approved", "by "+g.Subject)
+	}
+	if r.Repeats != "" {
+		field("repeats", "this exact effect already ran, as request "+r.Repeats)
+	}
+	field("edits", r.Edits)
+	field("expires", r.Expires.Local().Format(time.RFC3339))
+	field("digest", r.Digest)
+	return laidOut(page.String())
+}

@@ -1,0 +1,76 @@
+// Package home is the folder in which the ailens command keeps the store, the
+// approver's private key and the trusted public keys.
+package home
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/ailens/ailens/authority"
+	"github.com/ailens/ailens/authority/sqlite"
+)
+
+// A Home is the path of the folder.
+type Home string
+
+// Open returns the home at dir, or in the user's config folder if dir is "". It
+// creates the folder, for its owner only.
+func Open(dir string) (Home, error) {
+	if dir == "" {
+		config, err := os.UserConfigDir()
+		if err != nil {
+			return "", fmt.Errorf("name a home with --home: %w", err)
+		}
+		dir = filepath.Join(config, "ailens")
+	}
+	return Home(dir), os.MkdirAll(dir, 0o700)
+}
+
+func (h Home) path(name string) string { return filepath.Join(string(h), name) }
+
+// Trust returns the file of trusted keys.
+func (h Home) Trust() authority.TrustFile { return authority.TrustFile(h.path("trusted")) }
+
+// OpenStore opens the store at a path or a sqlite: or file: URL, or the home's
+// own if the address is "".
+func (h Home) OpenStore(ctx context.Context, address string) (*sqlite.Store, error) {
+	switch scheme, rest, _ := strings.Cut(address, ":"); {
+	case address == "":
+		address = h.path("lens.db")
+	case scheme == "sqlite" || scheme == "file":
+		var err error
+		if address, err = url.PathUnescape(strings.TrimPrefix(rest, "//")); err != nil {
+			return nil, fmt.Errorf("the store's URL: %w", err)
+		}
+	case strings.HasPrefix(rest, "//"): // the rest may hold a password
+		return nil, fmt.Errorf("there is no %s store: give a path or a sqlite: URL", scheme)
+	}
+	return sqlite.Open(ctx, address)
+}
+
+// write puts a whole file in place at once, so that no reader sees half of it.
+// Unless replace is set, a file that is already there stays.
+func write(path string, data []byte, replace bool) error {
+	f, err := os.CreateTemp(filepath.Dir(path), ".new-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name())
+	_, err = f.Write(data)
+	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	if replace {
+		return os.Rename(f.Name(), path)
+	}
+	if err = os.Link(f.Name(), path); errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
+}
