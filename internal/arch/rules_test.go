@@ -1,0 +1,129 @@
+// Package arch_test keeps the layers apart: above all, it keeps lens from doing
+// for itself what the runtimes exist to do.
+package arch_test
+
+const module = "github.com/ailens/ailens/"
+
+// A ban names packages by path; each stands for those under it too.
+type ban struct {
+	paths []string
+	why   string
+}
+
+// A layer is the rule for the packages under some path. The longest path applies.
+type layer struct {
+	// imports are the packages that it may import, besides the standard library,
+	// its own tree and the helpers. Nil allows any.
+	imports []string
+	direct  []ban // it must not import these
+	reach   []ban // nor link these, by any route
+}
+
+const (
+	opa    = "github.com/open-policy-agent/opa"
+	driver = "modernc.org/sqlite"
+)
+
+// runtimes are the packages whose functions lens may call only as listed below.
+var runtimes = []string{"admission", "policy", "authority", "retrieval"}
+
+// helpers hold no power, and anything may import them.
+var helpers = []string{"internal/canon", "internal/origin", "internal/refusal", "internal/visible"}
+
+// adapters are made for another module, and may have its types in their API.
+var adapters = []string{"lens/mcp"}
+
+func alone(others ...string) ban {
+	return ban{append(others, "lens"), "each runtime is useful alone"}
+}
+
+var (
+	noOPA    = ban{[]string{opa}, "only policy links OPA"}
+	noDriver = ban{[]string{driver}, "only a store's package links its driver"}
+	noIssuer = ban{[]string{"authority/issuer"}, "the acting side cannot mint grants"}
+	noLayers = layer{reach: []ban{{append([]string{"lens"}, runtimes...), "it lies beneath the runtimes"}, noOPA, noDriver}}
+
+	inAuthority = alone("admission", "policy", "retrieval")
+)
+
+var layers = map[string]layer{
+	"admission":           {reach: []ban{alone("policy", "authority", "retrieval"), noOPA, noDriver}},
+	"policy":              {reach: []ban{alone("admission", "authority", "retrieval"), noDriver}},
+	"authority":           {reach: []ban{inAuthority, noOPA, noDriver, noIssuer}},
+	"authority/issuer":    {reach: []ban{inAuthority, noOPA, noDriver}},
+	"authority/storetest": {reach: []ban{inAuthority, noOPA, noDriver}},
+	"authority/sqlite":    {reach: []ban{inAuthority, noOPA, noIssuer}},
+	"trace":               noLayers,
+	"lens": {
+		imports: []string{"admission", "policy", "authority", "authority/coordinator", "trace"},
+		direct: []ban{
+			{[]string{"crypto/ed25519", "crypto/ecdsa", "crypto/rsa"}, "signatures are authority's"},
+			{[]string{"database/sql"}, "storage is authority's"},
+			{[]string{"reflect", "unsafe"}, "they would get round the list of symbols"},
+		},
+		reach: []ban{noIssuer, noDriver},
+	},
+
+	"internal/canon":   noLayers,
+	"internal/origin":  noLayers,
+	"internal/refusal": noLayers,
+	"internal/visible": noLayers,
+	"internal/testenv": noLayers,
+
+	// Hosts wire everything together.
+	"cmd":           {},
+	"examples":      {},
+	"internal/demo": {},
+	"internal/home": {},
+
+	// These have only tests.
+	"internal/arch": {},
+	"internal/docs": {},
+}
+
+// lensMayCall lists the runtimes' functions and methods that lens uses. Any other
+// is refused, so admitting by hand, compiling a policy, minting, consuming,
+// leasing, starting and matching workers all stay where they are. Each must also
+// be in use: that is how lens is held to calling every runtime.
+var lensMayCall = []string{
+	"admission.NewRegistry",
+	"admission.SchemaFor",
+	"admission.Registry.Add",
+	"admission.Registry.Admit",
+	"admission.Registry.AdmitCall",
+	"admission.Registry.Definition",
+	"admission.Registry.List",
+	"admission.Registry.Remove",
+	"admission.Call.Passed",
+	"admission.Admitted.Annotations",
+	"admission.Admitted.Args",
+	"admission.Admitted.Defaults",
+	"admission.Admitted.Definition",
+	"admission.Admitted.Origin",
+	"admission.Admitted.Tool",
+	"admission.Admitted.WithDefaults",
+
+	"policy.Engine.Decide",
+	"policy.Class.String",
+	"policy.Decision.Err",
+	"policy.Decision.Failed",
+	"policy.Decision.LiteralReasons",
+	"policy.Decision.Rewrite",
+	"policy.Decision.Rewrites",
+	"policy.Decision.Then",
+
+	"authority.New",
+	"authority.Authority.Get",
+	"authority.Authority.Record",
+	"authority.Authority.Wait",
+	"authority.Effect.Digest",
+	"authority.Request.Err",
+	"authority.State.Open",
+	"authority.State.Ready",
+	"authority.State.Started",
+	"authority.Store.Salt",
+
+	"authority/coordinator.New",
+	"authority/coordinator.Coordinator.Register",
+	"authority/coordinator.Coordinator.Submit",
+}
