@@ -1,0 +1,12 @@
+package main
+
+import "testing"
+
+// A ratio means nothing unless both sides do the same job.
+func TestSidesAgree(t *testing.T) {
+	for _, c := range comparisons() {
+		if _, _, err := c.measure(1, 0); err != nil {
+			t.Errorf("%s: %v", c.name, err)
+		}
+	}
+}
