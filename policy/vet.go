@@ -113,7 +113,7 @@ func checkDefined(c *ast.Compiler, data map[string]any) error {
 	for _, file := range util.KeysSorted(c.Modules) {
 		for _, rule := range c.Modules[file].Rules {
 			ast.WalkRefs(rule, func(ref ast.Ref) bool {
-				if !ref.HasPrefix(ast.DefaultRootRef) || len(c.GetRulesDynamic(ref)) > 0 {
+				if !ref.HasPrefix(ast.DefaultRootRef) || len(c.GetRulesDynamicWithOpts(ref, ast.RulesOptions{})) > 0 {
 					return false
 				}
 				if _, err := document.Find(ref.GroundPrefix()[1:]); err != nil {

@@ -90,6 +90,10 @@ type Grants struct {
 	IDs []string `json:"grants"`
 }
 
+func (named Grants) removeFrom(grants []Grant) []Grant {
+	return slices.DeleteFunc(grants, func(g Grant) bool { return slices.Contains(named.IDs, g.ID) })
+}
+
 // A Quorum asks for several people's approval, or for that of members of any
 // of some groups. The actor who made the request never counts towards one.
 type Quorum struct {

@@ -3,6 +3,7 @@ package trace
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 )
@@ -40,7 +41,7 @@ type terms struct {
 	held     bool     // some decision asked for approval; no later allow lifts that
 	request  Request
 	opened   string
-	grants   map[string]Grant
+	grants   []Grant
 	attempt  int
 	leased   bool
 }
@@ -69,9 +70,7 @@ func (h *history) step(e Event, checkGrant func(Grant) error) error {
 		return apply(h, e, open, h.granted)
 	case GrantDiscarded:
 		return apply(h, e, open, func(_ Event, discarded Grants) error {
-			for _, id := range discarded.IDs {
-				delete(h.grants, id)
-			}
+			h.grants = discarded.removeFrom(h.grants)
 			return nil
 		})
 	case RequestClosed:
@@ -124,10 +123,7 @@ func (h *history) granted(e Event, g Grant) error {
 	if g.Request != e.Run || g.Digest != h.request.Digest || g.Opened != h.opened {
 		return errors.New("the grant is for another request or effect")
 	}
-	if h.grants == nil {
-		h.grants = map[string]Grant{}
-	}
-	h.grants[g.ID] = g
+	h.grants = append(h.grants, g)
 	return nil
 }
 
@@ -151,11 +147,12 @@ func (h *history) consuming(e Event, used Grants, checkGrant func(Grant) error) 
 	}
 	var grants []Grant
 	for _, id := range used.IDs {
-		g, ok := h.grants[id]
-		switch {
-		case !ok:
+		i := slices.IndexFunc(h.grants, func(g Grant) bool { return g.ID == id })
+		if i < 0 {
 			return fmt.Errorf("grant %.40q was never given", id)
-		case !e.Time.Before(g.Expires):
+		}
+		g := h.grants[i]
+		if !e.Time.Before(g.Expires) {
 			return fmt.Errorf("grant %.40q had expired", id)
 		}
 		if err := checkGrant(g); err != nil {

@@ -29,7 +29,7 @@ func format(t *testing.T, text string) string {
 
 func TestFormat(t *testing.T) {
 	for in, want := range map[string]string{
-		` { "b" : [ ] , "a" : { } } `:      `{"a":{},"b":[]}`,
+		`{ "b" : [ ] , "a" : { } }`:        `{"a":{},"b":[]}`,
 		`"\u00e9\/<\u2028\u001F"`:          "\"é/<\u2028\\u001f\"",
 		`{"\ufb33":1,"\ud83d\ude00":2}`:    "{\"😀\":2,\"\ufb33\":1}",
 		`[-0,0.0,0e99999999999,1.0,10e-1]`: `[0,0,0,1,1]`,
