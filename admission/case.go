@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 )
@@ -31,7 +32,7 @@ func (s *schema) checkCase(value any, schemas []*jsonschema.Schema) *Refusal {
 	case map[string]any:
 		for key, member := range v {
 			var refused *Refusal
-			if declared := otherCase(schemas, key); declared != "" {
+			if declared := s.otherCase(schemas, key); declared != "" {
 				refused = refuse(StageSchema, "", "The key %q differs only by letter case from %q. Use only %[2]q.", key, declared)
 			} else if isContainer(member) {
 				refused = s.checkCase(member, memberSchemas(schemas, key))
@@ -49,25 +50,40 @@ func (s *schema) checkCase(value any, schemas []*jsonschema.Schema) *Refusal {
 }
 
 // otherCase returns the declared key that an undeclared key could be taken for.
-func otherCase(schemas []*jsonschema.Schema, key string) string {
+func (s *schema) otherCase(schemas []*jsonschema.Schema, key string) (twin string) {
+	if slices.ContainsFunc(schemas, func(sub *jsonschema.Schema) bool { return sub.Properties[key] != nil }) {
+		return ""
+	}
+	folded := fold(key)
 	for _, sub := range schemas {
-		if sub.Properties[key] != nil || slices.Contains(sub.Required, key) {
+		spellings := s.declared[sub][folded]
+		if slices.Contains(spellings, key) {
 			return ""
-		}
-	}
-	twin := ""
-	consider := func(declared string) {
-		if strings.EqualFold(declared, key) {
-			twin = max(twin, declared)
-		}
-	}
-	for _, sub := range schemas {
-		for declared := range sub.Properties {
-			consider(declared)
-		}
-		for _, declared := range sub.Required {
-			consider(declared)
+		} else if len(spellings) > 0 {
+			twin = spellings[0]
 		}
 	}
 	return twin
+}
+
+// declaredKeys returns the keys that a schema names, by their folded form.
+func declaredKeys(sub *jsonschema.Schema) map[string][]string {
+	keys := slices.Concat(sortedKeys(sub.Properties), sub.Required, sortedKeys(sub.DependentSchemas))
+	for key, needed := range sub.DependentRequired {
+		keys = append(append(keys, key), needed...)
+	}
+	for key, dependency := range sub.Dependencies {
+		needed, _ := dependency.([]string)
+		keys = append(append(keys, key), needed...)
+	}
+	byFolded := make(map[string][]string, len(keys))
+	for _, key := range keys {
+		byFolded[fold(key)] = append(byFolded[fold(key)], key)
+	}
+	return byFolded
+}
+
+// fold maps the strings that strings.EqualFold takes for equal to one of them.
+func fold(key string) string {
+	return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, key)
 }

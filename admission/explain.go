@@ -69,8 +69,8 @@ func appendFaults(faults []fault, e *jsonschema.ValidationError) []fault {
 			return append(faults, alternatives(pointer, e.Causes))
 		}
 	case *kind.Schema, *kind.Group, *kind.AllOf, *kind.Reference:
-		for _, cause := range e.Causes {
-			faults = appendFaults(faults, cause)
+		for i := 0; i < len(e.Causes) && len(faults) < 20*maxFaults; i++ { // enough to choose from
+			faults = appendFaults(faults, e.Causes[i])
 		}
 		if len(e.Causes) > 0 {
 			return faults

@@ -21,6 +21,7 @@ type schema struct {
 	limits Limits
 	// defaulted holds the subschemas that declare a default, or lead to one.
 	defaulted map[*jsonschema.Schema]bool
+	declared  map[*jsonschema.Schema]map[string][]string // see declaredKeys
 
 	// References and backtracking patterns can take exponential time, and the
 	// validator takes no context. A schema with either is timed: its checks
@@ -71,9 +72,11 @@ func explainSchema(err error) error {
 func (s *schema) instrument(doc any) {
 	tick := &jsonschema.Format{Validate: func(any) error { s.tick(); return nil }}
 	parents := map[*jsonschema.Schema][]*jsonschema.Schema{s.root: nil}
+	s.declared = map[*jsonschema.Schema]map[string][]string{}
 	var marked []*jsonschema.Schema
 	for queue := []*jsonschema.Schema{s.root}; len(queue) > 0; queue = queue[1:] {
 		sub := queue[0]
+		s.declared[sub] = declaredKeys(sub)
 		sub.Format = nil // an annotation in every draft, as it is in 2020-12
 		if len(references(sub)) > 0 {
 			sub.Format, s.timed = tick, true
@@ -134,7 +137,9 @@ func (s *schema) check(args any, size int) (filled any, defaults map[string]any,
 		}
 		// Such a schema passes a list or a number by saying nothing about it,
 		// and so would a policy.
-		if _, ok := args.(map[string]any); !ok && s.root.Types == nil && len(s.root.Properties)+len(s.root.Required) > 0 {
+		_, isObject := args.(map[string]any)
+		_, isString := args.(string) // which whoever gets it next might unwrap again
+		if isString || !isObject && s.root.Types == nil && len(s.root.Properties)+len(s.root.Required) > 0 {
 			return refuse(StageSchema, "", "The arguments must be an object.")
 		}
 		filled = f.fill(args, []*jsonschema.Schema{s.root})

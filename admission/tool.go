@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"unicode"
@@ -43,7 +44,12 @@ const noArguments = `{"additionalProperties":false,"properties":{},"type":"objec
 // SchemaFor infers the input schema of a Go type. A struct's fields are required
 // unless tagged omitempty or omitzero, and a jsonschema tag describes one.
 func SchemaFor[T any]() (json.RawMessage, error) {
-	schema, err := infer.For[T](nil)
+	schema, err := infer.For[T](&infer.ForOptions{TypeSchemas: map[reflect.Type]*infer.Schema{
+		// encoding/json reads these otherwise than their kinds suggest.
+		reflect.TypeFor[json.RawMessage](): {},
+		reflect.TypeFor[json.Number]():     {Type: "number"},
+		reflect.TypeFor[[]byte]():          {Type: "string", ContentEncoding: "base64"},
+	}})
 	if err != nil {
 		return nil, fmt.Errorf("inferring a schema: %w", err)
 	}

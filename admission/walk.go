@@ -32,6 +32,9 @@ func expand(schemas []*jsonschema.Schema, value any, applies func(condition *jso
 				add(branch)
 			}
 		}
+		if sub.Not != nil && applies(sub.Not, true) {
+			add(sub.Not)
+		}
 		if sub.If != nil && applies(sub.If, true) {
 			add(sub.If, sub.Then)
 		}

@@ -17,6 +17,7 @@ type Effect struct {
 	Args       json.RawMessage `json:"arguments,omitempty"`  // none means {}
 	Origin     string          `json:"origin,omitempty"`     // of the page; "null" if it is opaque
 	Target     string          `json:"target,omitempty"`     // where it runs
+	Paths      []string        `json:"paths,omitempty"`      // the files that Args lead to there
 	Actor      string          `json:"actor,omitempty"`      // for whom
 	Attributes json.RawMessage `json:"attributes,omitempty"` // of the actor
 }
@@ -24,13 +25,17 @@ type Effect struct {
 // Digest identifies the effect, in hex. It hashes Args and Attributes as they
 // stand; an [Authority] makes them canonical first, and uses its store's salt.
 func (e Effect) Digest(salt []byte) string {
-	return canon.Sum("ailens effect v1", salt, []byte(e.Tool), []byte(e.Definition), e.Args,
-		[]byte(e.Origin), []byte(e.Target), []byte(e.Actor), e.Attributes)
+	parts := [][]byte{salt, []byte(e.Tool), []byte(e.Definition), e.Args, []byte(e.Origin), []byte(e.Target), []byte(e.Actor), e.Attributes}
+	for _, path := range e.Paths {
+		parts = append(parts, []byte(path))
+	}
+	return canon.Sum("ailens effect v1", parts...)
 }
 
 // canonical returns a copy of e that shares no memory with it.
 func (e Effect) canonical() (_ Effect, err error) {
-	texts := []string{e.Tool, e.Definition, e.Origin, e.Target, e.Actor}
+	e.Paths = slices.Clone(e.Paths)
+	texts := append([]string{e.Tool, e.Definition, e.Origin, e.Target, e.Actor}, e.Paths...)
 	if e.Tool == "" || slices.ContainsFunc(texts, func(s string) bool { return !utf8.ValidString(s) }) {
 		return Effect{}, errors.New("authority: the effect names no tool, or has a field that is not UTF-8")
 	}

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/ailens/ailens/internal/canon"
 	"github.com/ailens/ailens/trace"
 )
@@ -59,8 +61,8 @@ func (j *Job) renew(ctx context.Context) {
 }
 
 // Finish records the job's outcome: its output, or the error it failed with.
-// An error that matches [ErrOutcomeUnknown] says that the effect may or may not
-// have happened. Output that is not JSON is kept as a string.
+// An error that matches [ErrOutcomeUnknown], or is a context's, says that the effect
+// may or may not have happened. Output that is not JSON is kept as a string.
 //
 // Finish goes ahead even if ctx has ended, but then takes it that the caller has
 // gone, and keeps the outcome for the next identical call. A late Finish
@@ -70,9 +72,7 @@ func (j *Job) Finish(ctx context.Context, output json.RawMessage, failure error)
 		return Request{}, ErrUnknownRequest
 	}
 	defer j.stop()
-	if output = slices.Clone(output); len(output) > 0 && !json.Valid(output) {
-		output = canon.AppendString(nil, string(output))
-	}
+	output = storable(output)
 	return j.a.updateRequest(context.WithoutCancel(ctx), j.id, func(t *txn, r *record) error {
 		if r.State != Running && r.State != Unknown {
 			return r.closedErr()
@@ -83,6 +83,18 @@ func (j *Job) Finish(ctx context.Context, output json.RawMessage, failure error)
 		}
 		return nil
 	})
+}
+
+// storable returns a copy of output that a record can hold.
+func storable(output json.RawMessage) json.RawMessage {
+	nested := slices.Concat([]byte(`{"":`), output, []byte("}")) // as deep as it will be there
+	switch {
+	case len(output) == 0:
+		return nil
+	case !jsontext.Value(output).IsValid(recordOptions) || !jsontext.Value(nested).IsValid(recordOptions):
+		return canon.AppendString(nil, string(output))
+	}
+	return nested[4 : len(nested)-1]
 }
 
 func (j *Job) stop() {
@@ -98,7 +110,7 @@ func (j *Job) stop() {
 func (t *txn) finish(r *record, output json.RawMessage, failure error) {
 	state := Completed
 	r.Output, r.Refusal, r.Message = output, "", ""
-	if errors.Is(failure, ErrOutcomeUnknown) {
+	if errors.Is(failure, ErrOutcomeUnknown) || errors.Is(failure, context.Canceled) || errors.Is(failure, context.DeadlineExceeded) {
 		state = Unknown
 		r.setErr(string(Unknown), failure)
 	} else if failure != nil {

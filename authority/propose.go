@@ -1,6 +1,7 @@
 package authority
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,7 +70,7 @@ func (a *Authority) propose(ctx context.Context, given Proposal, run func(*txn, 
 	}
 	step := func(t *txn) (*record, error) {
 		r, err := t.propose(p)
-		if ran = err == nil && run != nil && r.Digest == p.digest && r.State.Ready(); ran {
+		if ran = err == nil && run != nil && !r.Joined && r.State.Ready(); ran {
 			err = t.refuse(r, run(t, r))
 		}
 		return r, err
@@ -102,15 +103,29 @@ func (a *Authority) prepare(given Proposal) (p proposal, err error) {
 	p.sentDigest, p.Decision.Digest = p.digest, p.digest
 	if p.Details.Sent != nil {
 		sent.Args = p.Details.Sent
+	}
+	if sent.Paths = nil; p.Details.Sent != nil || p.Effect.Paths != nil {
 		p.sentDigest = sent.Digest(salt)
 	}
 	if p.Key != "" {
 		// A redelivery after a deployment is still the same call.
 		sent.Definition, sent.Attributes = "", nil
 		p.keyedCall = sent.Digest(salt)
-		p.key = "key:" + canon.Sum("ailens key v1", salt, []byte(sent.Actor), []byte(sent.Target), []byte(p.Key))
+		p.key = a.idempotencyKey(p.Key, sent)
 	}
 	return p, nil
+}
+
+func (a *Authority) idempotencyKey(key string, e Effect) string {
+	return "key:" + canon.Sum("ailens key v1", a.store.Salt(), []byte(e.Actor), []byte(e.Target), []byte(key))
+}
+
+// Recall returns the ID of the request that an idempotency key led to for an
+// effect's actor and target, or "". It is for a redelivered call that can no
+// longer be made into a proposal, because its tool has changed.
+func (a *Authority) Recall(ctx context.Context, key string, e Effect) (string, error) {
+	ids, err := view(ctx, a, func(reader Reader) ([]string, error) { return reader.Find(a.idempotencyKey(key, e)) })
+	return cmp.Or(ids...), err
 }
 
 func (t *txn) propose(p proposal) (*record, error) {
@@ -140,6 +155,9 @@ func (t *txn) begin(p proposal) *record {
 
 func (t *txn) logSteps(r *record, p proposal) {
 	for _, d := range p.Events {
+		if !t.now.Before(p.CaptureUntil) { // the run may be captured for another caller
+			d.Content = nil
+		}
 		t.log(r, d)
 	}
 }
@@ -160,7 +178,7 @@ func (t *txn) open(p proposal, earlier *record) (*record, error) {
 	r.Created, r.GrantTTL, r.Edits = t.now, t.limits.GrantTTL, p.Edits
 	r.addKey(p)
 	if p.Refusal != nil {
-		if p.key != "" && p.Edits == "" {
+		if p.key != "" && p.Edits == "" && errors.Is(p.Refusal, refusal.PolicyDenied) { // other refusals may pass
 			r.setErr(refusal.Of(p.Refusal), p.Refusal)
 			r.become(Denied)
 		}
@@ -180,7 +198,7 @@ func (t *txn) open(p proposal, earlier *record) (*record, error) {
 		Type: trace.RequestOpened,
 		Data: trace.Request{
 			Digest: r.Digest, Tool: r.Tool, Actor: r.Actor, Origin: origin.Public(r.Origin),
-			Held: r.Held, Quorums: r.Quorums, Expires: r.Expires, Edits: r.Edits,
+			Held: r.Held, Quorums: traced(r.Quorums), Expires: r.Expires, Edits: r.Edits,
 		},
 		Content: struct {
 			Effect
@@ -200,7 +218,7 @@ func (t *txn) hold(r, earlier *record) error {
 	} else if open >= t.limits.MaxOpen {
 		return fmt.Errorf("%w: the actor has reached the limit of %d open requests", ErrTooManyRequests, t.limits.MaxOpen)
 	}
-	started, err := t.reader.Find(startedKey(r.Digest))
+	started, err := t.reader.Find(startedKey(r.Digest, r.URL))
 	if len(started) > 0 {
 		r.Repeats = started[len(started)-1]
 	}
@@ -227,4 +245,15 @@ func (r *record) addQuorums(quorums []trace.Quorum) (added []trace.Quorum) {
 		}
 	}
 	return added
+}
+
+// traced returns quorums without the group names that are content.
+func traced(quorums []trace.Quorum) []trace.Quorum {
+	quorums = slices.Clone(quorums)
+	for i, q := range quorums {
+		if q.Computed {
+			quorums[i].Groups = nil
+		}
+	}
+	return quorums
 }

@@ -19,7 +19,8 @@ import (
 type record struct {
 	Request
 	Run trace.Run `json:"run"`
-	// SentDigest is the digest that the effect had before any rewrite.
+	// SentDigest is the digest of the call as it was made: before any rewrite,
+	// and with its paths unresolved.
 	SentDigest string `json:"sentDigest"`
 	// Keys maps each idempotency key that led here to the call it came with.
 	Keys map[string]string `json:"keys,omitempty"`
@@ -56,11 +57,8 @@ func decodeRecord(row Row) (*record, error) {
 
 func (r *record) row() (Row, error) {
 	kept := *r
-	if !r.Held && !r.State.Open() {
-		kept.Args, kept.Details = nil, Details{}
-		if len(r.Keys) == 0 {
-			kept.Output, kept.Message = nil, ""
-		}
+	if !r.Held && !r.State.Open() && len(r.Keys) == 0 {
+		kept.Args, kept.Paths, kept.Details, kept.Output, kept.Message = nil, nil, Details{}, nil, ""
 	}
 	body, err := json.Marshal(&kept, recordOptions)
 	return Row{ID: r.ID, Version: r.version, Keys: r.lookupKeys(), Due: r.due(), Body: body}, err
@@ -69,9 +67,13 @@ func (r *record) row() (Row, error) {
 // The keys by which records are found.
 const pendingKey = "pending"
 
-func joinKey(digest string) string    { return "join:" + digest }
-func startedKey(digest string) string { return "started:" + digest }
-func actorKey(actor string) string    { return "actor:" + canon.Sum("ailens actor v1", []byte(actor)) }
+// The same effect on another page is another call: a tool may read its route.
+func joinKey(digest, url string) string {
+	return "join:" + canon.Sum("ailens page v1", []byte(digest), []byte(url))
+}
+func startedKey(digest, url string) string { return "started:" + joinKey(digest, url) }
+
+func actorKey(actor string) string { return "actor:" + canon.Sum("ailens actor v1", []byte(actor)) }
 
 func (r *record) lookupKeys() []string {
 	var keys []string
@@ -85,7 +87,7 @@ func (r *record) lookupKeys() []string {
 		return keys
 	}
 	if !r.Delivered && r.Origin != origin.Opaque {
-		keys = append(keys, slices.Compact([]string{joinKey(r.Digest), joinKey(r.SentDigest)})...)
+		keys = append(keys, slices.Compact([]string{joinKey(r.Digest, r.URL), joinKey(r.SentDigest, r.URL)})...)
 	}
 	switch {
 	case r.State == Pending:
@@ -93,7 +95,7 @@ func (r *record) lookupKeys() []string {
 	case r.State.Open():
 		keys = append(keys, actorKey(r.Actor))
 	case r.State.Started():
-		keys = append(keys, startedKey(r.Digest))
+		keys = append(keys, startedKey(r.Digest, r.URL))
 	}
 	return keys
 }

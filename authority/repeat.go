@@ -2,6 +2,7 @@ package authority
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/ailens/ailens/trace"
@@ -10,9 +11,12 @@ import (
 // A proposal may be about a request that exists: it repeats it, resumes it or
 // edits it. None of these may lead to a second job, or to one that needs less.
 
+// maxKeys bounds a record, which is written whole.
+const maxKeys = 100
+
 // match finds the request that a proposal repeats, if there is one.
 func (t *txn) match(p proposal) (*record, error) {
-	keys := slices.Compact([]string{joinKey(p.digest), joinKey(p.sentDigest)})
+	keys := slices.Compact([]string{joinKey(p.digest, p.Details.URL), joinKey(p.sentDigest, p.Details.URL)})
 	if p.key != "" {
 		keys = slices.Insert(keys, 0, p.key)
 	}
@@ -53,7 +57,11 @@ func (t *txn) matchOne(id, key string, p proposal) (*record, error) {
 func (t *txn) join(r *record, p proposal) (*record, error) {
 	_, redelivered := r.Keys[p.key]
 	t.logSteps(r, p)
+	r.Joined = true
 	switch {
+	case p.key != "" && !redelivered && len(r.Keys) >= maxKeys:
+		p.Refusal = fmt.Errorf("%w: the call has been repeated under the limit of %d idempotency keys", ErrTooManyRequests, maxKeys)
+		return &record{Request: Request{ID: r.ID}}, t.refuse(r, p.Refusal)
 	case p.Refusal != nil && !redelivered && !r.State.Open():
 		t.logDecision(r, p)
 		return &record{Request: Request{ID: r.ID}}, t.refuse(r, p.Refusal) // and nothing of the outcome
@@ -70,11 +78,22 @@ func (t *txn) join(r *record, p proposal) (*record, error) {
 		return r, t.refuse(r, err)
 	}
 	// The request is void, and the call as it now stands takes its place.
-	r.Keys, r.Delivered = nil, true
-	if !r.Held {
-		r = nil
+	earlier := r
+	if r.Delivered = true; !r.Held {
+		earlier = nil
 	}
-	return t.open(p, r)
+	next, err := t.open(p, earlier)
+	if next.State != "" { // each delivery that led to the one must lead to the other
+		next.Keys, r.Keys = merged(r.Keys, next.Keys), nil
+	}
+	return next, err
+}
+
+func merged(a, b map[string]string) map[string]string {
+	all := map[string]string{}
+	maps.Copy(all, a)
+	maps.Copy(all, b)
+	return all
 }
 
 func (t *txn) resume(p proposal) (*record, error) {
@@ -109,7 +128,7 @@ func (t *txn) reconsider(r *record, p proposal) error {
 	}
 	added := r.addQuorums(p.Quorums)
 	r.Held = r.Held || !p.Decision.Allows() || len(added) > 0
-	t.log(r, trace.Draft{Type: trace.RequestJoined, Data: trace.Request{Digest: r.Digest, Held: r.Held, Quorums: added}})
+	t.log(r, trace.Draft{Type: trace.RequestJoined, Data: trace.Request{Digest: r.Digest, Held: r.Held, Quorums: traced(added)}})
 	r.tally()
 	return nil
 }

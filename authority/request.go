@@ -56,8 +56,8 @@ type Details struct {
 
 // A Request is a snapshot of one proposed effect and all that became of it.
 //
-// A request that needed no approval forgets its arguments and Details when it
-// starts, and keeps its Output and Message only for an idempotency key.
+// A request that needed no approval keeps its arguments, Details, Output and
+// Message past its start only if it has an idempotency key.
 type Request struct {
 	ID     string `json:"id"` // also that of its run in the trace
 	State  State  `json:"state"`
@@ -71,6 +71,9 @@ type Request struct {
 	Opened   string         `json:"opened"` // the hash of the event that opened it
 	Quorums  []trace.Quorum `json:"quorums,omitempty"`
 	Grants   []Grant        `json:"grants,omitempty"`
+
+	// Joined is set in the answer to a proposal that found the request already there.
+	Joined bool `json:"-"`
 
 	Edits      string `json:"edits,omitempty"`      // the request that this one replaced
 	ReplacedBy string `json:"replacedBy,omitempty"` // the edit that replaced this one

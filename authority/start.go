@@ -19,6 +19,8 @@ func (a *Authority) Start(ctx context.Context, id string, effect Effect) (*Job, 
 
 // Dispatch is [Authority.Request] and, if the request is ready, its lease to a
 // worker and its start, all in one transaction. The job is nil unless it started.
+// A proposal that joins a request never starts it, since the decision was not made
+// on that request's own details: follow it with one that Resumes it.
 // No worker, "", refuses a ready request with [ErrWorkerUnavailable].
 func (a *Authority) Dispatch(ctx context.Context, p Proposal, worker string) (Request, *Job, error) {
 	req, ran, err := a.propose(ctx, p, func(t *txn, r *record) error {

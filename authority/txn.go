@@ -116,12 +116,20 @@ func (t *txn) expire(r *record) {
 	case !t.now.Before(r.Expires):
 		t.close(r, Expired, fmt.Errorf("%w: the request was not run before its deadline", ErrExpired), "")
 	default:
-		wasApproved := r.State == Approved
-		t.discard(r, func(g Grant) bool { return !t.now.Before(g.Expires) })
+		lapsed := func(g Grant) bool { return !t.now.Before(g.Expires) }
+		wasApproved := r.State == Approved && slices.ContainsFunc(r.Grants, func(g Grant) bool { return lapsed(g) && !t.distrusts(g) })
+		t.discard(r, lapsed)
 		if wasApproved && r.State != Approved {
 			t.close(r, Expired, fmt.Errorf("%w: the approval was not used in time", ErrExpired), "")
 		}
 	}
+}
+
+// distrusts reports whether a grant is known not to count, so that its lapse
+// should not end a request that its real approvers have yet to see.
+func (t *txn) distrusts(g Grant) bool {
+	approvers, err := t.trust.Approvers()
+	return err == nil && len(approvers) > 0 && approvers.Check(trace.Grant(g)) != nil
 }
 
 // log adds an event to a record's run. It is caused by the one before it in

@@ -25,27 +25,27 @@ func (l *Lens) Act(ctx context.Context, output []byte) (Result, error) {
 			Message: fmt.Sprintf("The output holds %d calls. Send one at a time.", len(calls)),
 		}}
 	}
-	return l.act(ctx, calls[0], output, 0).pair()
+	return l.act(ctx, calls[0], messageOf(output), 0).pair()
 }
 
 // ActAll is [Lens.Act] for output that may hold several calls. It takes them in
 // order, and returns one result for each, whatever became of the others.
 func (l *Lens) ActAll(ctx context.Context, output []byte) []Result {
 	calls := l.registry.Admit(output, l.caller.URL)
-	results := make([]Result, len(calls))
+	results, whole := make([]Result, len(calls)), messageOf(output)
 	for i, call := range calls {
-		results[i] = l.act(ctx, call, output, i)
+		results[i] = l.act(ctx, call, whole, i)
 	}
 	return results
 }
 
 // Call is [Lens.Act] for a name and arguments that are already apart.
 func (l *Lens) Call(ctx context.Context, name string, args []byte) (Result, error) {
-	return l.act(ctx, l.registry.AdmitCall(name, args, l.caller.URL), args, 0).pair()
+	return l.act(ctx, l.registry.AdmitCall(name, args, l.caller.URL), messageOf(args), 0).pair()
 }
 
 // act gates the call at an index in some output.
-func (l *Lens) act(ctx context.Context, call admission.Call, output []byte, index int) (res Result) {
+func (l *Lens) act(ctx context.Context, call admission.Call, output *message, index int) (res Result) {
 	defer func() { res.CallID = call.ID }()
 	who, err := l.who()
 	switch {
@@ -53,21 +53,57 @@ func (l *Lens) act(ctx context.Context, call admission.Call, output []byte, inde
 		return resultOf(authority.Request{}, err)
 	case l.authority == nil:
 		return resultOf(authority.Request{}, errNoStore)
-	case call.Refusal != nil:
-		return l.notAdmitted(ctx, call, output)
 	}
-	p := l.proposal(l.judge(ctx, call, who), who, len(output))
+	var key string
 	if l.caller.IdempotencyKey != "" {
-		p.Key = strconv.Itoa(index) + ":" + l.caller.IdempotencyKey
+		key = strconv.Itoa(index) + ":" + l.caller.IdempotencyKey
 	}
+	if call.Refusal != nil {
+		return l.recallOrRefuse(ctx, call, output, key)
+	}
+	p := l.proposal(l.judge(ctx, call, who), who, output.size)
+	p.Key = key
 	req, err := l.coordinator.Submit(ctx, p)
-	if err == nil && req.State.Ready() { // it joined an edit, which has its own arguments
-		return l.resume(ctx, req)
+	if err == nil && req.State.Ready() {
+		return l.rejoin(ctx, req)
 	}
 	return resultOf(req, err)
 }
 
-func (l *Lens) notAdmitted(ctx context.Context, call admission.Call, output []byte) Result {
+// A message is a model's output. Its text is dropped once it has been traced.
+type message struct {
+	size int
+	text []byte
+}
+
+func messageOf(output []byte) *message { return &message{len(output), output} }
+
+// rejoin continues the request that a call has joined, on that request's own facts.
+func (l *Lens) rejoin(ctx context.Context, req authority.Request) Result {
+	res := l.resume(ctx, req)
+	if errors.Is(res.Err, authority.ErrConsumed) {
+		res, _ = l.Wait(ctx, req.ID)
+	}
+	res.Joined = true
+	return res
+}
+
+// recallOrRefuse answers a call that was not admitted. If it is a redelivery of one
+// that was, a refusal would have the model mend it and so repeat its effect.
+func (l *Lens) recallOrRefuse(ctx context.Context, call admission.Call, output *message, key string) Result {
+	if key != "" {
+		id, err := l.authority.Recall(ctx, key, authority.Effect{Actor: l.caller.Actor, Target: l.target})
+		if err != nil {
+			return resultOf(authority.Request{}, err)
+		}
+		if req, err := l.own(ctx, id); err == nil && req.Tool == call.Name {
+			return l.rejoin(ctx, req)
+		}
+	}
+	return l.notAdmitted(ctx, call, output)
+}
+
+func (l *Lens) notAdmitted(ctx context.Context, call admission.Call, output *message) Result {
 	id, err := l.authority.Record(ctx, l.captureUntil(), refusalEvents(call, output)...)
 	if err == nil {
 		err = call.Refusal
@@ -120,7 +156,7 @@ func (l *Lens) Wait(ctx context.Context, id string) (Result, error) {
 		case settled.State.Started():
 			return resultOf(settled, settled.Err()).pair()
 		}
-		// It may have to wait again: for more approvers, or for whoever won the race.
+		// It may have to wait again: for more or better approvers, or for whoever won the race.
 		res := l.resume(ctx, settled)
 		if res.Status != AwaitingApproval && !errors.Is(res.Err, authority.ErrConsumed) {
 			return res.pair()
@@ -159,7 +195,7 @@ func (l *Lens) Edit(ctx context.Context, id string, args json.RawMessage) (Resul
 	}
 	call := l.registry.AdmitCall(req.Tool, args, req.URL)
 	if call.Refusal != nil {
-		return l.notAdmitted(ctx, call, args).pair()
+		return l.notAdmitted(ctx, call, messageOf(args)).pair()
 	}
 	call.ID = req.CallID
 	who := factsOf(req)

@@ -102,7 +102,7 @@ func TestAClientCannotBringItsOwnApproval(t *testing.T) {
 	w.resume(lens.Result{Request: trace.NewID()}, lens.Refused, authority.ErrUnknownRequest)
 	held := w.held("pay", `{}`)
 	w.is(issuer.New(w.file, issuer.NewKey("ada")).Approve(w.ctx, held.Request, held.Digest), nil)
-	w.resume(held, lens.Refused, authority.ErrUntrustedApprover)
+	w.resume(held, lens.AwaitingApproval, authority.ErrUntrustedApprover)
 	w.ran()
 }
 
@@ -322,6 +322,8 @@ func TestToolsThatFail(t *testing.T) {
 		failing("errs", func() error { return broken }),
 		failing("panics", func() error { panic("oh") }),
 		failing("unsure", func() error { return fmt.Errorf("timed out: %w", authority.ErrOutcomeUnknown) }),
+		failing("slow", func() error { return context.DeadlineExceeded }),
+		failing("nested", func() error { return policy.ErrDenied }),
 		failing("odd", func() error { return nil }),
 		lens.Tool{Tool: admission.Tool{Name: "idle"}},
 	), nil)
@@ -329,10 +331,13 @@ func TestToolsThatFail(t *testing.T) {
 	res, _ := w.call("panics", `{}`)
 	w.equal(res.Text(), "The tool failed: the worker panicked: oh")
 	w.gives(lens.OutcomeUnknown, authority.ErrOutcomeUnknown)(w.call("unsure", `{}`))
+	w.gives(lens.OutcomeUnknown, authority.ErrOutcomeUnknown)(w.call("slow", `{}`))
+	res, err := w.call("nested", `{}`)
+	w.equal([]any{res.Status, res.Refusal, errors.Is(err, lens.ErrRefused)}, []any{lens.Failed, "", false})
 	w.gives(lens.Completed, nil)(w.call("odd", `{}`))
 	w.gives(lens.Refused, authority.ErrWorkerUnavailable)(w.call("idle", `{}`))
 
-	_, err := lens.New(lens.Config{Tools: []lens.Tool{lens.Func("bad", "", func(context.Context, chan int) (int, error) { return 0, nil })}})
+	_, err = lens.New(lens.Config{Tools: []lens.Tool{lens.Func("bad", "", func(context.Context, chan int) (int, error) { return 0, nil })}})
 	w.equal(strings.HasPrefix(err.Error(), `tool "bad"`), true)
 }
 
@@ -371,4 +376,65 @@ func TestEveryOutcomeIsOnTheRecord(t *testing.T) {
 		}
 	}
 	w.equal(outcomes, []string{"parse", "tool", "policy-denied", "rejected", "completed", "already-consumed", "expired"})
+}
+
+func TestAJoinCannotBorrowItsOwnFacts(t *testing.T) {
+	w := newWorld(t, ask)
+	host := w.Lens
+	as := func(url, tenant string) {
+		w.Lens = host.With(lens.Caller{URL: url, Context: map[string]any{"tenant": tenant}})
+	}
+	as("https://a.test/prod", "a")
+	held := w.approve(w.held("wipe", `{}`))
+	w.setPolicy(`deny if input.context.tenant == "a"`)
+
+	as("https://a.test/staging", "b")
+	w.equal(w.held("wipe", `{}`).Request == held.Request, false)
+	as("https://a.test/prod", "b")
+	w.gives(lens.Refused, policy.ErrDenied)(w.call("wipe", `{}`))
+	w.ran()
+}
+
+func TestKeysOutliveChangesOfPolicyAndTool(t *testing.T) {
+	w := newWorld(t, ask)
+	host := w.Lens
+	deliver := func(key string) (lens.Result, error) {
+		return host.With(lens.Caller{IdempotencyKey: key}).Call(w.ctx, "share", []byte(`{"days":90}`))
+	}
+	w.gives(lens.AwaitingApproval, nil)(deliver("first"))
+	w.gives(lens.AwaitingApproval, nil)(deliver("second"))
+	w.setPolicy(week + allow)
+	w.resume(w.approve(w.gives(lens.AwaitingApproval, nil)(deliver("second"))), lens.Completed, nil)
+	w.gives(lens.Completed, nil)(deliver("first"))
+	w.ran(`share {"days":7}`)
+
+	w.setPolicy(`allow if 1 / (input.args.days - 90)`)
+	w.gives(lens.Refused, policy.ErrFailed)(deliver("third"))
+	w.setPolicy(week + allow)
+	first := w.gives(lens.Completed, nil)(deliver("third"))
+	w.Remove("share")
+	w.equal(w.gives(lens.Completed, nil)(deliver("third")).Text(), first.Text())
+	w.equal(len(w.effects), 2)
+}
+
+func TestAStrangersGrantStrandsNothing(t *testing.T) {
+	w := newWorld(t, "")
+	held, stranger := w.held("pay", `{}`), issuer.New(w.config.Store, issuer.NewKey("eve"))
+	w.is(stranger.Approve(w.ctx, held.Request, held.Digest), nil)
+	w.pass(6 * time.Minute)
+	w.resume(held, lens.AwaitingApproval, nil)
+
+	w.is(stranger.Approve(w.ctx, held.Request, held.Digest), nil)
+	time.AfterFunc(50*time.Millisecond, func() { _ = w.approver.Approve(w.ctx, held.Request, held.Digest) })
+	w.gives(lens.Completed, nil)(w.Wait(w.ctx, held.Request))
+}
+
+func TestPathsNeedAScreen(t *testing.T) {
+	w := newWorld(t, allow+`deny if { some path in input.paths; contains(path, "secret") }`)
+	w.gives(lens.Refused, policy.ErrFailed)(w.call("read", `{"path":"notes"}`))
+	w.Lens = w.variant(func(c *lens.Config) { c.Screen = lens.ScreenPaths([]string{t.TempDir()}, []string{w.dir}) })
+	w.gives(lens.Completed, nil)(w.call("read", `{"path":"notes"}`))
+	w.gives(lens.Refused, policy.ErrDenied)(w.call("read", `{"path":"secret"}`))
+	w.gives(lens.Refused, policy.ErrDenied)(w.call("read", fmt.Sprintf(`{"path":%q}`, w.dir)))
+	w.held("read", `{"path":"~someone/notes"}`)
 }

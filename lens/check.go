@@ -21,13 +21,16 @@ type Verdict struct {
 	Effect   authority.Effect // what would run, after any rewrite
 	Defaults json.RawMessage  // what the schema declares for the fields that Effect omits
 	Digest   string
+	// Input is what policy was asked about the call as it was made, and Rewritten
+	// what it was asked next, if it rewrote the call.
+	Input     policy.Input
+	Rewritten *policy.Input
 
-	input policy.Input    // for the call as it was made
 	first policy.Decision // the decision that asked for a rewrite, if one did
 }
 
 // Check is a dry run of [Lens.ActAll]: it runs nothing and stores nothing. The
-// error is for a [Caller] whose attributes or context are not JSON.
+// error is that of ctx, or of a [Caller] whose attributes or context are not JSON.
 func (l *Lens) Check(ctx context.Context, output []byte) ([]Verdict, error) {
 	who, err := l.who()
 	if err != nil {
@@ -40,7 +43,7 @@ func (l *Lens) Check(ctx context.Context, output []byte) ([]Verdict, error) {
 			verdicts[i].Digest = verdicts[i].Effect.Digest(l.salt)
 		}
 	}
-	return verdicts, nil
+	return verdicts, ctx.Err()
 }
 
 // facts are a caller as policy sees it and as a request keeps it. Both forms come
@@ -89,25 +92,26 @@ func (l *Lens) judge(ctx context.Context, call admission.Call, who facts) Verdic
 		return v
 	}
 	admitted := call.Admitted
-	v.input = policy.Input{
+	v.Input = policy.Input{
 		Tool: admitted.Tool(), Args: admitted.WithDefaults(), Annotations: admitted.Annotations(),
 		Origin: admitted.Origin(), URL: who.url, Target: l.target, Now: time.Now(),
 		Actor: policy.Actor{ID: who.actor, Attributes: who.attributes.value}, Context: who.context.value,
 	}
-	if v.Decision = l.policy.Decide(ctx, v.input); v.Decision.Rewrites() {
+	last := &v.Input
+	if v.Decision = l.decide(ctx, last); v.Decision.Rewrites() {
 		v.first = v.Decision
 		if rewritten, err := l.rewrite(admitted, v.first, who.url); err != nil {
 			v.Decision = v.first.Failed(fmt.Errorf("the rewritten call: %w", err))
 		} else {
-			again := v.input
-			admitted, again.Args = rewritten, rewritten.WithDefaults()
-			v.Decision = v.first.Then(l.policy.Decide(ctx, again), again.Args)
+			v.Rewritten = new(v.Input)
+			admitted, last, v.Rewritten.Args = rewritten, v.Rewritten, rewritten.WithDefaults()
+			v.Decision = v.first.Then(l.decide(ctx, last), last.Args)
 		}
 	}
 	v.Defaults = admitted.Defaults()
 	v.Effect = authority.Effect{
 		Tool: admitted.Tool(), Definition: admitted.Definition(), Args: admitted.Args(),
-		Origin: admitted.Origin(), Target: l.target, Actor: who.actor, Attributes: who.attributes.text,
+		Origin: admitted.Origin(), Target: l.target, Paths: last.Paths, Actor: who.actor, Attributes: who.attributes.text,
 	}
 	return v
 }

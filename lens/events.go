@@ -27,7 +27,7 @@ func (l *Lens) proposal(v Verdict, who facts, size int) authority.Proposal {
 		Events: []trace.Draft{received(v.Call, size), {
 			Type:    trace.AdmissionPassed,
 			Data:    trace.Admission{Tool: v.Effect.Tool, Definition: v.Effect.Definition, Passed: stageNames(v.Call)},
-			Content: v.input,
+			Content: v.Input,
 		}},
 	}
 	for _, q := range v.Decision.Quorums {
@@ -63,22 +63,22 @@ func stageNames(call admission.Call) (names []string) {
 	return names
 }
 
-func refusalEvents(call admission.Call, output []byte) []trace.Draft {
+func refusalEvents(call admission.Call, output *message) []trace.Draft {
 	r := call.Refusal
 	data := trace.Admission{Passed: stageNames(call), Stage: string(r.Stage)}
 	if r.Stage == admission.StageScope || r.Stage == admission.StageSchema {
 		data.Tool = call.Name // only now is it known to be a tool's name
 	}
-	size := len(output)
-	if r.Stage == admission.StageSize {
-		output = nil
+	text := output.text
+	if output.text = nil; r.Stage == admission.StageSize {
+		text = nil
 	}
 	content := struct {
 		Pointer string     `json:"pointer"`
 		Message string     `json:"message"`
 		Output  trace.Text `json:"output,omitempty"`
-	}{r.Pointer, r.Message, output}
-	return []trace.Draft{received(call, size), {Type: trace.AdmissionRefused, Data: data, Content: content}}
+	}{r.Pointer, r.Message, text}
+	return []trace.Draft{received(call, output.size), {Type: trace.AdmissionRefused, Data: data, Content: content}}
 }
 
 func turnedAwayEvent(err error) (event trace.Draft, refused bool) {

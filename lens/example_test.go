@@ -6,6 +6,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/authority/issuer"
@@ -81,12 +82,16 @@ func ExampleLens_Resume() {
 
 	// After a restart, the host catches up from the last change that it handled.
 	catchUp := func(cursor int64, save func(int64)) error {
+		answered := []authority.State{authority.Approved, authority.Rejected, authority.Expired}
 		for change, err := range authority.New(store, nil).Follow(ctx, cursor) {
 			if err != nil {
 				return err
 			}
-			if change.State == authority.Approved {
-				res, _ := l.Resume(ctx, change.Request)
+			if slices.Contains(answered, change.State) {
+				res, err := l.Resume(ctx, change.Request)
+				if res.Status == lens.Failed && !res.Ran() {
+					return err // an outage: come back to this change
+				}
 				reply(res.CallID, res.Text())
 			}
 			save(change.Cursor)

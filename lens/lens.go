@@ -41,6 +41,11 @@ type Config struct {
 	// different targets never run each other's requests.
 	Target string
 
+	// Screen, if set, looks at each admitted call before policy does. It gets the
+	// arguments decoded, with their defaults, and must not change them. A policy
+	// that reads input.paths needs one, such as [ScreenPaths].
+	Screen func(tool string, args any) Screening
+
 	AdmissionLimits admission.Limits
 	AuthorityLimits authority.Limits
 }
@@ -59,6 +64,7 @@ type shared struct {
 	coordinator *coordinator.Coordinator
 	salt        []byte
 	target      string
+	screen      func(tool string, args any) Screening
 
 	toolsMu sync.Mutex
 	workers map[string]func() // by tool, the function that removes its worker
@@ -74,6 +80,7 @@ func New(cfg Config) (*Lens, error) {
 		registry: admission.NewRegistry(&cfg.AdmissionLimits),
 		policy:   cfg.Policy,
 		target:   cfg.Target,
+		screen:   cfg.Screen,
 		workers:  map[string]func(){},
 		captures: map[string]time.Time{},
 	}}

@@ -122,6 +122,7 @@ func TestFailureCloses(t *testing.T) {
 func TestTheTraceHoldsNoContentUnlessAsked(t *testing.T) {
 	const rules = `require_approval contains "a literal"
 		require_approval contains sprintf("for %v", [input.args.to])
+		require_approval contains {"groups": [input.args.group]}
 		deny contains input.args.deny
 		deny contains "n" if to_number(input.args.number)`
 	promise(t, rules, func(w *world, sabotage bool) bool {
@@ -136,7 +137,7 @@ func TestTheTraceHoldsNoContentUnlessAsked(t *testing.T) {
 			Context: map[string]any{"c": "SECRET"}, Labels: map[string]string{"l": "SECRET"},
 		})
 		results := w.ActAll(w.ctx, []byte(`[
-			{"name":"echo","id":"SECRET","arguments":{"to":"SECRET"}}, {"name":"pay","arguments":{"to":"SECRET"}},
+			{"name":"echo","id":"SECRET","arguments":{"to":"SECRET"}}, {"name":"pay","arguments":{"group":"SECRET"}},
 			{"name":"SECRET"}, {"name":"pay","arguments":"{\"SECRET\""}, {"name":"invite","arguments":{"ROLE":"SECRET"}},
 			{"name":"pay","arguments":{"deny":"SECRET"}}, {"name":"pay","arguments":{"number":"SECRET"}}]`))
 		_, _ = w.Resume(w.ctx, w.approve(results[0]).Request)

@@ -34,6 +34,7 @@ type Result struct {
 	Digest  string
 	Reasons []string  // why policy decided as it did
 	Expires time.Time // of a request that awaits approval
+	Joined  bool      // the call repeated one that had a request already
 	// Changed says that policy or a person changed the model's arguments.
 	Changed bool
 
@@ -44,17 +45,20 @@ type Result struct {
 	// Refusal is the stable name of the refusal in Err, if it is one.
 	Refusal string
 
+	started bool
 	outcome error // what the request itself ended with
 }
 
 func resultOf(req authority.Request, err error) Result {
 	res := Result{
 		Request: req.ID, CallID: req.CallID, Effect: req.Effect, Digest: req.Digest, Reasons: req.Reasons,
-		Changed: req.Sent != nil || req.Edits != "", Output: req.Output, Err: err, Refusal: refusal.Of(err), outcome: req.Err(),
+		Joined: req.Joined, Changed: req.Sent != nil || req.Edits != "", Output: req.Output, Err: err, Refusal: refusal.Of(err), outcome: req.Err(),
 	}
 	switch {
 	case req.State.Started():
-		res.Status = Status(req.State)
+		res.Status, res.started = Status(req.State), true
+	case errors.Is(err, authority.ErrUntrustedApprover) && req.State == authority.Pending:
+		res.Status, res.Expires = AwaitingApproval, req.Expires
 	case errors.Is(err, ErrRefused):
 		res.Status = Refused
 	case err == nil && req.State == authority.Pending:
@@ -64,6 +68,9 @@ func resultOf(req authority.Request, err error) Result {
 	}
 	return res
 }
+
+// Ran reports whether the tool was started, by this call or an earlier one.
+func (r Result) Ran() bool { return r.started }
 
 func (r Result) pair() (Result, error) { return r, r.Err }
 

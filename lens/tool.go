@@ -98,7 +98,7 @@ func (l *Lens) serve(tool Tool) {
 		delete(l.workers, tool.Name)
 	}
 	definition := l.registry.Definition(tool.Name)
-	if definition == "" || tool.Run == nil {
+	if definition == "" || tool.Run == nil || tool.err != nil {
 		return
 	}
 	l.workers[tool.Name] = l.coordinator.Register(coordinator.Worker{

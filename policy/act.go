@@ -22,6 +22,16 @@ func Open(path string) (*Policy, error) { return Act().Open(path) }
 // Compile reads a policy for tool calls from the text of one Rego module.
 func Compile(rego string) (*Policy, error) { return Act().Compile(rego) }
 
+// AllowAll returns a policy that allows every call, for observing a host before
+// writing its real one.
+func AllowAll() *Policy {
+	p, err := Compile("package lens.act\n\nversion := \"allow-all\"\n\nallow contains \"observing only\"\n")
+	if err != nil {
+		panic(err)
+	}
+	return p
+}
+
 // Input is what a policy knows about a tool call. Every field is always there
 // for it to read: one that is not set is empty, never undefined.
 type Input struct {

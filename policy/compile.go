@@ -14,6 +14,8 @@ import (
 
 // A program is one compiled policy. It never changes.
 type program struct {
+	source          source
+	reads           map[string]bool // the fields of the input that it names
 	version, digest string
 	literals        map[string]bool // the reasons that are written out in it
 	interpreter
@@ -184,6 +186,9 @@ func literalsOf(rules map[string][]*ast.Rule) map[string]bool {
 			literals[string(value)] = true
 		case ast.Object:
 			collect(value.Get(ast.StringTerm("reason")), body)
+			collect(value.Get(ast.StringTerm("groups")), body)
+		case *ast.Array:
+			value.Foreach(func(member *ast.Term) { collect(member, body) })
 		case ast.Set:
 			value.Foreach(func(member *ast.Term) { collect(member, body) })
 		case ast.Var:

@@ -60,8 +60,9 @@ type Decision struct {
 
 // A Quorum asks for several approvers, or for members of any of some groups.
 type Quorum struct {
-	Approvers int
-	Groups    []string
+	Approvers int      `json:"approvers"`
+	Groups    []string `json:"groups,omitempty"`
+	Computed  bool     `json:"-"` // some group is not a literal in the policy, so it may hold part of the input
 }
 
 // Err returns nil unless the class is [Deny]. Then it matches [ErrDenied], or
@@ -133,6 +134,7 @@ func (d *Decision) readQuorum(entry map[string]any) error {
 			return errors.New(`"groups" must list at least one name`)
 		}
 	}
+	q.Computed = slices.ContainsFunc(q.Groups, func(group string) bool { return !d.literals[group] })
 	if entry["approvers"] != nil || q.Groups != nil {
 		d.Quorums = append(d.Quorums, q)
 	}

@@ -45,6 +45,8 @@ func TestLoadErrorsNameThePlace(t *testing.T) {
 		"conflicting rule for data path lens/act":   {"p.rego", fine + "deny := true", "data.json", `{"lens":{"act":{"deny":false}}}`},
 		"data.json: line 2":                         {"p.rego", fine, "data.json", "{\"a\":1,\n\"a\":2}"},
 		"data.yaml: it sets a value":                {"p.rego", fine, "data.json", `{"a":1}`, "data.yaml", "a: 2"},
+		"already defined at line 1":                 {"p.rego", fine, "data.yaml", "a: [1]\na: [2]"},
+		"line 2: a second document":                 {"p.rego", fine, "data.yaml", "a: 1\n---\nb: 2"},
 		"must be an object":                         {"p.rego", fine, "data.json", `[]`},
 	} {
 		if _, err := policy.Load(folder(files...)); err == nil || !strings.Contains(err.Error(), says) {
@@ -133,5 +135,12 @@ func TestBundle(t *testing.T) {
 	}
 	if _, err := policy.Open("load_test.go"); err == nil || !strings.Contains(err.Error(), "not a .rego file") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestYAMLKeepsCountryCodes(t *testing.T) {
+	p, err := policy.Load(folder("p.rego", header+`deny if "NO" in data.blocked`, "data.yaml", "blocked: [SE, NO]\n---\n"))
+	if err != nil || p.Decide(t.Context(), policy.Input{}).Class != policy.Deny {
+		t.Errorf("NO was not read as text: %v", err)
 	}
 }

@@ -78,15 +78,53 @@ func (e *Engine[In]) Reload() error {
 	if err != nil {
 		return fmt.Errorf("reading the policy: %w", err)
 	}
-	if old := e.current.Load(); old != nil && old.digest == src.digest() {
-		return nil
-	}
+	return e.install(src)
+}
+
+func (e *Engine[In]) install(src source) error {
 	p, err := compile(src, e.app.Package, e.app.Schema)
-	if err != nil {
-		return err
+	if err == nil {
+		p.source, p.reads = src, fieldsRead(p.compiler)
+		e.current.Store(p)
 	}
-	e.current.Store(p)
-	return nil
+	return err
+}
+
+// Watch reloads the policy whenever its files change, until ctx ends, and tells
+// report how each attempt went. It waits for them to stop changing, since the
+// first half of a file is often a policy too, and a laxer one.
+func (e *Engine[In]) Watch(ctx context.Context, report func(error)) {
+	const pause = 100 * time.Millisecond
+	tried := e.current.Load().digest
+	for previous, wait := tried, pause; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(wait):
+		}
+		began := time.Now()
+		e.loading.Lock()
+		src, err := e.read()
+		seen := fmt.Sprint(err)
+		if err == nil {
+			seen = src.digest()
+		}
+		wait = max(pause, 20*time.Since(began)) // large data must not keep a core busy
+		settled := seen == previous && seen != tried
+		if settled && err == nil {
+			err = e.install(src)
+		}
+		e.loading.Unlock()
+		if previous = seen; settled {
+			tried = seen
+			report(err)
+		}
+	}
+}
+
+// Reads reports whether the policy names a field of its input.
+func (e *Engine[In]) Reads(field string) bool {
+	return e != nil && e.current.Load() != nil && e.current.Load().reads[field]
 }
 
 // Decide asks the policy. It has no error result, since a failure is a

@@ -56,6 +56,21 @@ func (d Decision) Then(next Decision, args any) Decision {
 	return next
 }
 
+// AtLeast returns d made as strict as class, for a reason of the host's own. A
+// decision that is stricter already stays as it is.
+func (d Decision) AtLeast(class Class, reason string) Decision {
+	if d.Class < class || d.failure != nil {
+		return d
+	}
+	if d.Class > class {
+		d.Class, d.Reasons = class, nil
+	}
+	if d.Reasons = append(slices.Clip(d.Reasons), reason); class == Deny {
+		d.Action, d.Quorums, d.patch = "", nil, nil
+	}
+	return d
+}
+
 func (d *Decision) addRewrite(entry map[string]any) error {
 	value, err := canon.Decode(entry["args"])
 	patch, ok := value.(map[string]any)

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/bundle"
 	"github.com/open-policy-agent/opa/v1/util"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/ailens/ailens/internal/canon"
 )
@@ -161,6 +163,14 @@ func (s source) data() (map[string]any, error) {
 func parseData(name string, text []byte) (value any, err error) {
 	if strings.EqualFold(path.Ext(name), ".json") {
 		return canon.Parse(text, canon.AnyDepth)
+	}
+	// OPA's reader would let a repeated key, or a second document, drop data.
+	strict := yaml.NewDecoder(bytes.NewReader(text))
+	var second yaml.Node
+	if err := strict.Decode(new(any)); err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	} else if strict.Decode(&second) == nil && second.Content[0].Tag != "!!null" {
+		return nil, fmt.Errorf("line %d: a second document; a data file holds one", second.Line)
 	}
 	err = util.Unmarshal(text, &value)
 	return value, err

@@ -99,6 +99,9 @@ func (named Grants) removeFrom(grants []Grant) []Grant {
 type Quorum struct {
 	Approvers int      `json:"approvers"`
 	Groups    []string `json:"groups,omitempty"`
+	// Computed says that the policy worked the groups out, perhaps from input. They
+	// are then content, and a trace holds only the count.
+	Computed bool `json:"computed,omitempty"`
 }
 
 // ApprovedBy reports whether the grants are enough for the request: at least

@@ -90,7 +90,7 @@ func (c *Coordinator) match(e authority.Effect) []*Worker {
 
 // Submit records a proposal as [authority.Authority.Request] does and, if its
 // request is ready, runs it to the end. A proposal that joins a running request
-// waits for that job's outcome.
+// waits for that job's outcome; one that joins a ready request must resume it.
 //
 // The error is a refusal, an outage, or the tool's own; the request's State tells
 // them apart. With no worker it is [authority.ErrWorkerUnavailable], and any
@@ -118,7 +118,7 @@ func (c *Coordinator) start(ctx context.Context, p authority.Proposal, workers [
 		return req, job, w, err
 	}
 	req, err := c.authority.Request(ctx, p)
-	if err != nil || !req.State.Ready() || req.Edits != "" && p.Resumes != req.ID {
+	if err != nil || !req.State.Ready() || req.Joined {
 		return req, nil, nil, err
 	}
 	job, unready, err := c.prepare(ctx, req, workers[0])
@@ -164,17 +164,38 @@ func (c *Coordinator) run(ctx context.Context, job *authority.Job, w *Worker) (a
 	given := job.Request
 	given.Args = slices.Clone(given.Args)
 	var output json.RawMessage
+	returned := false
+	defer func() {
+		if !returned { // runtime.Goexit
+			_, _ = job.Finish(ctx, nil, fmt.Errorf("%w: the worker's goroutine exited", authority.ErrOutcomeUnknown))
+		}
+	}()
 	failure := contain(func() (err error) {
 		output, err = w.Run(work, given)
 		return err
 	})
+	returned = true
 	req, err := job.Finish(ctx, output, failure)
 	if err != nil {
 		job.Output = output
-		return job.Request, fmt.Errorf("the job ran, but its outcome was not recorded: %w", errors.Join(err, failure))
+		return job.Request, fmt.Errorf("the job ran, but its outcome was not recorded: %w", errors.Join(err, asFailure(failure)))
 	}
 	req.Effect, req.Details = job.Effect, job.Details // which the store may have forgotten
-	return req, failure
+	if req.State == authority.Unknown && !errors.Is(failure, authority.ErrOutcomeUnknown) {
+		return req, fmt.Errorf("%w: %w", authority.ErrOutcomeUnknown, asFailure(failure))
+	} else if req.State == authority.Unknown {
+		return req, failure
+	}
+	return req, asFailure(failure)
+}
+
+// asFailure keeps a refusal that a tool met, say in another gate, from reading as
+// a refusal to run that tool.
+func asFailure(err error) error {
+	if errors.Is(err, authority.ErrRefused) {
+		return errors.New(err.Error())
+	}
+	return err
 }
 
 func contain(f func() error) (err error) {

@@ -28,10 +28,17 @@ func New(store authority.Store, key Key) *Issuer {
 	return &Issuer{authority: authority.New(store, nil), key: key, subject: key.name}
 }
 
-// As returns an Issuer that answers as a person who is in some groups. Its grants
-// count only if the key is trusted for that name and those groups, or to vouch.
-func (i Issuer) As(subject string, groups ...string) *Issuer {
-	i.subject, i.groups = subject, slices.Clone(groups)
+// As returns an Issuer that answers as another person. Its grants count only if
+// the key is trusted under that name, or to vouch for others.
+func (i Issuer) As(subject string) *Issuer {
+	i.subject = subject
+	return &i
+}
+
+// In returns an Issuer that answers as a member of some groups. Its grants count
+// only if the key is trusted for all of them, or to vouch for others.
+func (i Issuer) In(groups ...string) *Issuer {
+	i.groups = slices.Clone(groups)
 	return &i
 }
 
@@ -48,8 +55,11 @@ func (i *Issuer) Public() authority.Approvers { return authority.Approvers{i.key
 // Approve grants a request. The digest must be that of the effect that the
 // person was shown. Approving twice changes nothing.
 func (i *Issuer) Approve(ctx context.Context, id, digest string) error {
-	if i.key.private == nil || i.subject == "" || i.ttl < 0 {
-		return errors.New("issuer: approving needs a key, a name and a life that is not negative")
+	switch {
+	case i.key.private == nil || i.subject == "":
+		return errors.New("issuer: approving needs a key and a name")
+	case i.ttl < 0:
+		return errors.New("issuer: a grant's life cannot be negative")
 	}
 	_, err := i.authority.Grant(ctx, id, digest, func(g authority.Grant, now time.Time) authority.Grant {
 		if g.Subject, g.Groups = i.subject, i.groups; i.ttl > 0 {

@@ -60,6 +60,7 @@ func startsOnlyWhatWasApproved(s *suite) {
 		func(e *authority.Effect) { e.Definition = "d" },
 		func(e *authority.Effect) { e.Origin = "https://a.test" },
 		func(e *authority.Effect) { e.Target = "t" },
+		func(e *authority.Effect) { e.Paths = []string{"/etc"} },
 		func(e *authority.Effect) { e.Actor = "a" },
 		func(e *authority.Effect) { e.Attributes = []byte(`{"admin":true}`) },
 	} {
@@ -76,7 +77,7 @@ func trustsOnlyItsApprovers(s *suite) {
 	s.is(s.approver.Approve(s.ctx, trace.NewID(), "digest"), authority.ErrUnknownRequest)
 	req := s.request(`{}`)
 	for _, stranger := range []*issuer.Issuer{
-		issuer.New(s.store, issuer.NewKey("ada")), s.approver.As("bo"), s.approver.As("ada", "admins"),
+		issuer.New(s.store, issuer.NewKey("ada")), s.approver.As("bo"), s.approver.As("ada").In("admins"),
 	} {
 		s.is(stranger.Approve(s.ctx, req.ID, req.Digest), nil)
 		s.start(req, authority.ErrUntrustedApprover)
@@ -104,12 +105,12 @@ func needsItsQuorum(s *suite) {
 	s.host = s.newHost()
 	req := s.propose(authority.Proposal{Effect: effect(`{}`), Quorums: []trace.Quorum{{Approvers: 2, Groups: []string{"ops"}}}})
 	for _, who := range []*issuer.Issuer{
-		s.approver.As("bo", "ops"), s.approver.As("bo", "ops", "dev"), s.approver.As("cy", "dev"), s.approver.As("agent", "ops"),
+		s.approver.As("bo").In("ops"), s.approver.As("bo").In("ops", "dev"), s.approver.As("cy").In("dev"), s.approver.As("agent").In("ops"),
 	} {
 		s.is(who.Approve(s.ctx, req.ID, req.Digest), nil)
 		s.start(req, authority.ErrPending)
 	}
-	s.is(s.approver.As("di", "ops").Approve(s.ctx, req.ID, req.Digest), nil)
+	s.is(s.approver.As("di").In("ops").Approve(s.ctx, req.ID, req.Digest), nil)
 	s.start(req, nil)
 	s.verified()
 }
@@ -198,7 +199,7 @@ func keepsALongJobAlive(s *suite) {
 	s.state(req, authority.Running)
 	_, err := job.Finish(s.ctx, nil, context.Cause(job.Context()))
 	s.is(err, nil)
-	s.state(req, authority.Failed)
+	s.state(req, authority.Unknown)
 	s.verified()
 }
 

@@ -132,6 +132,9 @@ func (p *parser) locate(data []byte, err error) *Error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = ErrIncomplete
 	}
+	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
+		err = errors.New("the text is UTF-16; save it as UTF-8")
+	}
 	before := data[:min(int(offset), len(data))]
 	return &Error{
 		Pointer: string(pointer),

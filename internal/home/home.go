@@ -40,18 +40,31 @@ func (h Home) Trust() authority.TrustFile { return authority.TrustFile(h.path("t
 // OpenStore opens the store at a path or a sqlite: or file: URL, or the home's
 // own if the address is "".
 func (h Home) OpenStore(ctx context.Context, address string) (*sqlite.Store, error) {
+	path, err := h.storePath(address)
+	if err != nil {
+		return nil, err
+	}
+	return sqlite.Open(ctx, path)
+}
+
+func (h Home) storePath(address string) (string, error) {
 	switch scheme, rest, _ := strings.Cut(address, ":"); {
 	case address == "":
-		address = h.path("lens.db")
+		return h.path("lens.db"), nil
 	case scheme == "sqlite" || scheme == "file":
-		var err error
-		if address, err = url.PathUnescape(strings.TrimPrefix(rest, "//")); err != nil {
-			return nil, fmt.Errorf("the store's URL: %w", err)
-		}
+		return url.PathUnescape(strings.TrimPrefix(rest, "//"))
 	case strings.HasPrefix(rest, "//"): // the rest may hold a password
-		return nil, fmt.Errorf("there is no %s store: give a path or a sqlite: URL", scheme)
+		return "", fmt.Errorf("there is no %s store: give a path or a sqlite: URL", scheme)
 	}
-	return sqlite.Open(ctx, address)
+	return address, nil
+}
+
+// Files returns the home, and the files of the store at an address.
+func (h Home) Files(address string) []string {
+	if path, err := h.storePath(address); err == nil {
+		return []string{string(h), path, path + "-wal", path + "-shm", path + "-journal"}
+	}
+	return []string{string(h)}
 }
 
 // write puts a whole file in place at once, so that no reader sees half of it.

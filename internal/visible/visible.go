@@ -16,7 +16,8 @@ import (
 // Text returns s on one line, with each hidden character as a \u escape.
 func Text(s string) string { return escape(s, false) }
 
-// Lines is [Text] for text that the program has laid out: it keeps line feeds.
+// Lines is [Text] for text that the program has laid out: it keeps line feeds
+// and tabs.
 func Lines(s string) string { return escape(s, true) }
 
 // JSON returns valid JSON indented, each line after the first with a prefix.
@@ -36,7 +37,7 @@ func escape(s string, keepLines bool) string {
 	var out strings.Builder
 	out.Grow(len(s))
 	for _, r := range s {
-		if !hidden(r) || keepLines && r == '\n' {
+		if !hidden(r) || keepLines && (r == '\n' || r == '\t') {
 			out.WriteRune(r)
 			continue
 		}
