@@ -22,6 +22,27 @@ func Missing(t testing.TB, reason string) {
 	t.Skip(reason)
 }
 
+// Program returns the path of a program that is on PATH.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	program, err := exec.LookPath(name)
+	if err != nil {
+		Missing(t, "needs "+name+" on PATH")
+	}
+	return program
+}
+
+// NodeModules returns the folder of the packages in .ci/package.json.
+func NodeModules(t testing.TB) string {
+	t.Helper()
+	Program(t, "node")
+	dir := filepath.Join(Root(t), ".ci", "node_modules")
+	if _, err := os.Stat(dir); err != nil {
+		Missing(t, "needs npm packages: run npm ci in .ci")
+	}
+	return dir
+}
+
 // Data returns the path of a file or folder in the public test data.
 func Data(t testing.TB, name string) string {
 	t.Helper()
