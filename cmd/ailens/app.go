@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"os"
 
@@ -29,7 +30,7 @@ func (a *app) openHome() (err error) {
 // openStore opens the home and the store, and leaves the private key alone.
 func (a *app) openStore(ctx context.Context) (err error) {
 	if err = a.openHome(); err == nil {
-		a.store, err = a.home.OpenStore(ctx, cmp.Or(a.storeURL, os.Getenv("AILENS_STORE")))
+		a.store, err = a.home.OpenStore(ctx, a.address())
 	}
 	return err
 }
@@ -38,11 +39,20 @@ func (a *app) openStore(ctx context.Context) (err error) {
 // home makes that person's key.
 func (a *app) openAuthority(ctx context.Context) (*authority.Authority, error) {
 	err := a.openStore(ctx)
-	if err == nil && a.home.Fresh() {
+	if err != nil {
+		return nil, err
+	}
+	if a.home.Fresh() {
 		_, err = a.home.Key("")
 	}
-	return authority.New(a.store, nil), err
+	requests := authority.New(a.store, &authority.Options{Approvers: a.home.Trust()})
+	if runs, _ := requests.Runs(ctx, "", 1); runs == nil && a.address() != "" { // perhaps a misspelt path
+		warn(errors.New("no host has used this store yet"))
+	}
+	return requests, err
 }
+
+func (a *app) address() string { return cmp.Or(a.storeURL, os.Getenv("AILENS_STORE")) }
 
 func (a *app) close() error {
 	if a.store == nil {

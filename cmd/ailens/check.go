@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -24,6 +25,8 @@ import (
 type checker struct {
 	out      *output
 	lens     *lens.Lens
+	rules    *policy.Policy
+	explain  bool
 	maxBytes int
 	lines    bool
 	code     exitCode
@@ -31,7 +34,7 @@ type checker struct {
 
 func (a *app) checkCommand() *cobra.Command {
 	c := checker{out: a.out}
-	var toolsFile, policyPath string
+	var toolsFile, policyPath, target string
 	var caller lens.Caller
 	cmd := &cobra.Command{
 		Use:   "check --tools FILE [FILE...]",
@@ -45,7 +48,11 @@ a row for each tool call in it. It exits with 1 if any is not admitted or is den
 			if err != nil {
 				return err
 			}
-			l, err := lens.New(lens.Config{Policy: rules, AdmissionLimits: admission.Limits{MaxBytes: c.maxBytes}})
+			cfg := lens.Config{Policy: rules, Target: target, AdmissionLimits: admission.Limits{MaxBytes: c.maxBytes}}
+			if c.rules = rules; rules.Reads("paths") {
+				cfg.Screen = lens.ScreenPaths([]string{"."}, nil)
+			}
+			l, err := lens.New(cfg)
 			if err == nil {
 				err = addTools(l, toolsFile)
 			}
@@ -72,6 +79,8 @@ a row for each tool call in it. It exits with 1 if any is not admitted or is den
 	flags.StringVar(&policyPath, "policy", "", "`path` of a Rego file, folder or bundle")
 	flags.StringVar(&caller.URL, "url", "", "the page on which the calls are made")
 	flags.StringVar(&caller.Actor, "actor", "", "the `id` of the one for whom the calls are made")
+	flags.StringVar(&target, "name", "", "the target that policy sees")
+	flags.BoolVar(&c.explain, "explain", false, "show the rules that matched, with file and line")
 	flags.BoolVar(&c.lines, "lines", false, "read one output a line, as for a .jsonl file")
 	flags.IntVar(&c.maxBytes, "max-bytes", 4<<20, "the largest output to admit")
 	cobra.CheckErr(cmd.MarkFlagRequired("tools"))
@@ -164,6 +173,7 @@ type checkRow struct {
 	Action    string          `json:"action,omitzero"`
 	Reasons   []string        `json:"reasons,omitzero"`
 	Refusal   string          `json:"refusal,omitzero"`
+	Rules     []policy.Note   `json:"rules,omitzero"`
 }
 
 func (c *checker) check(ctx context.Context, output []byte, line int) error {
@@ -188,6 +198,9 @@ func (c *checker) check(ctx context.Context, output []byte, line int) error {
 				row.Reasons = []string{denied.Error()}
 			}
 		}
+		if c.explain {
+			row.Rules = c.matched(ctx, v)
+		}
 		c.out.row(row, "%s: %s %s\n", row.Class, row.Tool, row.Arguments)
 		if row.Defaults != nil {
 			c.out.text("  with the defaults %s\n", row.Defaults)
@@ -195,6 +208,19 @@ func (c *checker) check(ctx context.Context, output []byte, line int) error {
 		for _, reason := range row.Reasons {
 			c.out.text("  %s\n", reason)
 		}
+		for _, rule := range row.Rules {
+			c.out.text("  %s:%d: %s matched\n", rule.File, rule.Line, rule.Rule)
+		}
 	}
 	return err
+}
+
+// matched passes over errors, which the decision has reported if they matter.
+func (c *checker) matched(ctx context.Context, v lens.Verdict) []policy.Note {
+	notes, _ := c.rules.Explain(ctx, v.Input)
+	if v.Rewritten != nil {
+		more, _ := c.rules.Explain(ctx, *v.Rewritten)
+		notes = append(notes, slices.DeleteFunc(more, func(note policy.Note) bool { return slices.Contains(notes, note) })...)
+	}
+	return list(notes)
 }

@@ -38,6 +38,9 @@ func (c exitCode) orNil() error {
 	return c
 }
 
+// A failedCheck is an error that exits with 1, as a refusal does.
+type failedCheck struct{ error }
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal is not caught
@@ -73,6 +76,8 @@ Exit status: 0 done; 1 something was refused or failed its check; 2 it could not
 		a.rejectCommand(),
 		a.revokeCommand(),
 		a.keyCommand(),
+		a.mcpCommand(),
+		a.policyCommand(),
 		a.traceCommand(),
 	)
 	return root
@@ -93,7 +98,8 @@ func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 func (a *app) exit(err error) exitCode {
 	code, reported := errors.AsType[exitCode](err)
 	if err != nil && !reported {
-		if code = exitBroken; errors.Is(err, authority.ErrRefused) || errors.Is(err, trace.ErrInvalid) {
+		_, failed := errors.AsType[failedCheck](err)
+		if code = exitBroken; failed || errors.Is(err, authority.ErrRefused) || errors.Is(err, trace.ErrInvalid) {
 			code = exitRefused
 			a.out.row(struct {
 				Refusal string `json:"refusal,omitempty"`

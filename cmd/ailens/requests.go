@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -51,8 +52,12 @@ func (a *app) pendingCommand() *cobra.Command {
 func (a *app) approveCommand() *cobra.Command {
 	var digest string
 	var ttl time.Duration
+	var groups []string
 	cmd := a.answerCommand(func(ctx context.Context, approver *issuer.Issuer, req authority.Request) error {
-		if a.out.text("%s\n", describe(req)); digest == "" {
+		if groups != nil {
+			approver = approver.In(groups...)
+		}
+		if a.out.text("%s\nAn approval must be used within %v.\n", describe(req), cmp.Or(ttl, req.GrantTTL)); digest == "" {
 			if err := a.confirm(ctx, req); err != nil {
 				return err
 			}
@@ -64,6 +69,7 @@ func (a *app) approveCommand() *cobra.Command {
 	cmd.Example = "  ailens approve 01JG5Z3T9QK8M4W2XH7B6N0RCD\n  ailens approve 01JG5Z3T9QK8M4W2XH7B6N0RCD --digest 9f2c… --ttl 1m"
 	cmd.Flags().StringVar(&digest, "digest", "", "the `digest` of the effect that you have seen; approves without asking")
 	cmd.Flags().DurationVar(&ttl, "ttl", 0, "how long the grant lasts (default: as the host asked, usually 5m)")
+	cmd.Flags().StringSliceVar(&groups, "groups", nil, "approve as a member of these groups, for which the host must trust your key")
 	return cmd
 }
 
@@ -120,11 +126,11 @@ func (a *app) answerCommand(answer func(context.Context, *issuer.Issuer, authori
 			if err != nil {
 				return err
 			}
-			approver, err := a.issuer()
+			req, err := requests.Get(ctx, strings.ToUpper(args[0]))
 			if err != nil {
 				return err
 			}
-			req, err := requests.Get(ctx, strings.ToUpper(args[0]))
+			approver, err := a.issuer(req)
 			if err == nil {
 				err = answer(ctx, approver, req)
 			}
@@ -135,13 +141,17 @@ func (a *app) answerCommand(answer func(context.Context, *issuer.Issuer, authori
 				return err
 			}
 			a.out.row(rowOf(req), "Request %s is %s.\n", req.ID, req.State)
+			if req.State == authority.Pending {
+				a.out.text("It still needs more approvers, or members of its groups (see --groups).\n")
+			}
 			return nil
 		},
 	}
 }
 
-// issuer answers as the home's key, in the groups that the home trusts it for.
-func (a *app) issuer() (*issuer.Issuer, error) {
+// issuer answers as the home's key, in those of the request's groups that the home
+// trusts it for.
+func (a *app) issuer(req authority.Request) (*issuer.Issuer, error) {
 	key, err := a.home.Key("")
 	if err != nil {
 		return nil, err
@@ -155,7 +165,10 @@ func (a *app) issuer() (*issuer.Issuer, error) {
 		warn(errors.New("this home does not trust its own key, so hosts that use it will refuse your approvals; see ailens key"))
 		return issuer.New(a.store, key), nil
 	}
-	return issuer.New(a.store, key).As(trusted[i].Name, trusted[i].Groups...), nil
+	groups := slices.DeleteFunc(trusted[i].Groups, func(group string) bool {
+		return !slices.ContainsFunc(req.Quorums, func(q trace.Quorum) bool { return slices.Contains(q.Groups, group) })
+	})
+	return issuer.New(a.store, key).As(trusted[i].Name).In(groups...), nil
 }
 
 type requestRow struct {
@@ -164,11 +177,13 @@ type requestRow struct {
 	Tool      string            `json:"tool"`
 	Arguments json.RawMessage   `json:"arguments"`
 	Defaults  json.RawMessage   `json:"defaults,omitzero"`
+	Paths     []string          `json:"paths,omitzero"`
 	Digest    string            `json:"digest"`
 	Reasons   []string          `json:"reasons"`
 	Expires   time.Time         `json:"expires"`
 	Actor     string            `json:"actor,omitzero"`
 	Origin    string            `json:"origin,omitzero"`
+	URL       string            `json:"url,omitzero"`
 	Target    string            `json:"target,omitzero"`
 	Labels    map[string]string `json:"labels,omitempty"`
 	Quorums   []trace.Quorum    `json:"quorums,omitzero"`
@@ -177,8 +192,8 @@ type requestRow struct {
 
 func rowOf(r authority.Request) requestRow {
 	return requestRow{
-		r.ID, r.State, r.Tool, r.Args, r.Defaults, r.Digest, list(r.Reasons), r.Expires,
-		r.Actor, r.Origin, r.Target, r.Labels, r.Quorums, r.Repeats,
+		r.ID, r.State, r.Tool, r.Args, r.Defaults, r.Paths, r.Digest, list(r.Reasons), r.Expires,
+		r.Actor, r.Origin, r.URL, r.Target, r.Labels, r.Quorums, r.Repeats,
 	}
 }
 
@@ -201,8 +216,11 @@ func describe(r authority.Request) laidOut {
 	field("tool", r.Tool)
 	object("arguments", r.Args)
 	object("defaults", r.Defaults)
+	for _, path := range r.Paths {
+		field("leads to", path)
+	}
 	field("target", r.Target)
-	field("origin", r.Origin)
+	field("page", cmp.Or(r.URL, r.Origin))
 	field("actor", r.Actor)
 	object("attributes", r.Attributes)
 	for _, key := range slices.Sorted(maps.Keys(r.Labels)) {
@@ -210,6 +228,9 @@ func describe(r authority.Request) laidOut {
 	}
 	for _, reason := range r.Reasons {
 		field("why", reason)
+	}
+	if r.Reasons == nil {
+		field("why", "no rule of a policy allows it")
 	}
 	for _, q := range r.Quorums {
 		field("needs", strings.TrimSuffix(fmt.Sprintf("%d approving, of %s", q.Approvers, strings.Join(q.Groups, " or ")), ", of "))

@@ -37,6 +37,19 @@ func alone(others ...string) ban {
 	return ban{append(others, "lens"), "each runtime is useful alone"}
 }
 
+// inLens is the rule for a part of lens that needs some libraries.
+func inLens(libraries ...string) layer {
+	return layer{
+		imports: append(libraries, "admission", "policy", "authority", "authority/coordinator", "trace"),
+		direct: []ban{
+			{[]string{"crypto/ed25519", "crypto/ecdsa", "crypto/rsa"}, "signatures are authority's"},
+			{[]string{"database/sql"}, "storage is authority's"},
+			{[]string{"reflect", "unsafe"}, "they would get round the list of symbols"},
+		},
+		reach: []ban{noIssuer, noDriver},
+	}
+}
+
 var (
 	noOPA    = ban{[]string{opa}, "only policy links OPA"}
 	noDriver = ban{[]string{driver}, "only a store's package links its driver"}
@@ -54,15 +67,9 @@ var layers = map[string]layer{
 	"authority/storetest": {reach: []ban{inAuthority, noOPA, noDriver}},
 	"authority/sqlite":    {reach: []ban{inAuthority, noOPA, noIssuer}},
 	"trace":               noLayers,
-	"lens": {
-		imports: []string{"admission", "policy", "authority", "authority/coordinator", "trace"},
-		direct: []ban{
-			{[]string{"crypto/ed25519", "crypto/ecdsa", "crypto/rsa"}, "signatures are authority's"},
-			{[]string{"database/sql"}, "storage is authority's"},
-			{[]string{"reflect", "unsafe"}, "they would get round the list of symbols"},
-		},
-		reach: []ban{noIssuer, noDriver},
-	},
+	"lens":                inLens("golang.org/x/text/unicode/norm"),
+	"lens/mcp": inLens("github.com/modelcontextprotocol/go-sdk/mcp", "github.com/modelcontextprotocol/go-sdk/jsonrpc",
+		"github.com/go-json-experiment/json", "github.com/go-json-experiment/json/jsontext"),
 
 	"internal/canon":   noLayers,
 	"internal/origin":  noLayers,
@@ -71,10 +78,11 @@ var layers = map[string]layer{
 	"internal/testenv": noLayers,
 
 	// Hosts wire everything together.
-	"cmd":           {},
-	"examples":      {},
-	"internal/demo": {},
-	"internal/home": {},
+	"cmd":                {},
+	"examples":           {},
+	"internal/demo":      {},
+	"internal/home":      {},
+	"internal/authoring": {},
 
 	// These have only tests.
 	"internal/arch": {},
@@ -87,6 +95,7 @@ var layers = map[string]layer{
 // be in use: that is how lens is held to calling every runtime.
 var lensMayCall = []string{
 	"admission.NewRegistry",
+	"admission.ParseTools",
 	"admission.SchemaFor",
 	"admission.Registry.Add",
 	"admission.Registry.Admit",
@@ -103,7 +112,10 @@ var lensMayCall = []string{
 	"admission.Admitted.Tool",
 	"admission.Admitted.WithDefaults",
 
+	"policy.AllowAll",
 	"policy.Engine.Decide",
+	"policy.Engine.Reads",
+	"policy.Decision.AtLeast",
 	"policy.Class.String",
 	"policy.Decision.Err",
 	"policy.Decision.Failed",
@@ -114,6 +126,7 @@ var lensMayCall = []string{
 
 	"authority.New",
 	"authority.Authority.Get",
+	"authority.Authority.Recall",
 	"authority.Authority.Record",
 	"authority.Authority.Wait",
 	"authority.Effect.Digest",

@@ -37,10 +37,12 @@ func comparisons() []comparison {
 	return slices.Concat(
 		checkComparisons(),
 		durableComparisons(),
+		proxyComparisons(),
 	)
 }
 
 func main() {
+	serveIfAsked()
 	rounds := flag.Int("rounds", 9, "turns for each side")
 	turn := flag.Duration("turn", 300*time.Millisecond, "length of a turn")
 	profile := flag.String("profile", "", "write a CPU profile to this file")
@@ -65,6 +67,11 @@ func main() {
 			log.Fatalf("%s: %v", c.name, err)
 		}
 		fmt.Printf("%-36s %-28s %9.1f µs %9.1f µs %6.1fx\n", c.name, c.peer, ours, theirs, theirs/ours)
+	}
+	if only.MatchString(approvalMeasure) {
+		if err := timeApprovals(); err != nil {
+			log.Fatal(err)
+		}
 	}
 	pprof.StopCPUProfile()
 }

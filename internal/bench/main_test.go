@@ -2,6 +2,11 @@ package main
 
 import "testing"
 
+func TestMain(m *testing.M) {
+	serveIfAsked()
+	m.Run()
+}
+
 // A ratio means nothing unless both sides do the same job.
 func TestSidesAgree(t *testing.T) {
 	for _, c := range comparisons() {
