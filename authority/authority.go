@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/ailens/ailens/internal/refusal"
+	"github.com/ailens/ailens/trace"
 )
 
 // ErrRefused matches every refusal, from any package of this module. An error
@@ -59,14 +60,18 @@ type Options struct {
 	// Approvers are those whose grants count. Nil trusts no one.
 	Approvers Trust
 	Limits    Limits
+	// OnEvent is told of each event that this Authority has stored, on the
+	// goroutine of whoever caused it.
+	OnEvent func(trace.Event)
 }
 
 // An Authority keeps requests in a store and decides when one may start. It
 // has no state of its own: any number, in any processes, can share a store.
 type Authority struct {
-	store  Store
-	trust  Trust
-	limits Limits
+	store   Store
+	trust   Trust
+	limits  Limits
+	onEvent func(trace.Event)
 }
 
 // New returns an Authority on store. Nil options mean the defaults.
@@ -74,7 +79,7 @@ func New(store Store, opts *Options) *Authority {
 	if opts == nil {
 		opts = new(Options)
 	}
-	a := &Authority{store: store, trust: opts.Approvers, limits: Limits{
+	a := &Authority{store: store, trust: opts.Approvers, onEvent: opts.OnEvent, limits: Limits{
 		RequestTTL: cmp.Or(opts.Limits.RequestTTL, 24*time.Hour),
 		GrantTTL:   cmp.Or(opts.Limits.GrantTTL, 5*time.Minute),
 		Lease:      cmp.Or(opts.Limits.Lease, 30*time.Second),

@@ -27,11 +27,12 @@ type Job struct {
 
 	mu      sync.Mutex
 	renewal *time.Timer
+	notes   []trace.Draft // the worker's own events, stored with the outcome
 }
 
 func (a *Authority) newJob(ctx context.Context, req Request) *Job {
 	j := &Job{Request: req, a: a, id: req.ID}
-	j.ctx, j.cancel = context.WithCancelCause(ctx)
+	j.ctx, j.cancel = context.WithCancelCause(trace.WithRecorder(ctx, j.note))
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.renewal = time.AfterFunc(a.limits.Lease/3, func() { j.renew(ctx) })
@@ -39,8 +40,18 @@ func (a *Authority) newJob(ctx context.Context, req Request) *Job {
 }
 
 // Context returns a context for the work. It ends with the one that started the
-// job, or when someone cancels the job.
+// job, or when someone cancels the job. [trace.Record] on it adds to the job's run.
 func (j *Job) Context() context.Context { return j.ctx }
+
+func (j *Job) note(d trace.Draft) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	// One that cannot be written must not keep the outcome from being stored.
+	trial := trace.Run{CaptureUntil: d.Time.Add(time.Hour)}
+	if _, err := trial.Append(d); err == nil && !trace.Judged(d.Type) {
+		j.notes = append(j.notes, d)
+	}
+}
 
 func (j *Job) renew(ctx context.Context) {
 	var running, cancelled bool
@@ -73,9 +84,15 @@ func (j *Job) Finish(ctx context.Context, output json.RawMessage, failure error)
 	}
 	defer j.stop()
 	output = storable(output)
+	j.mu.Lock()
+	notes := j.notes
+	j.mu.Unlock()
 	return j.a.updateRequest(context.WithoutCancel(ctx), j.id, func(t *txn, r *record) error {
 		if r.State != Running && r.State != Unknown {
 			return r.closedErr()
+		}
+		for _, d := range notes {
+			t.log(r, d)
 		}
 		t.finish(r, output, failure)
 		if ctx.Err() == nil {

@@ -23,6 +23,25 @@ func (a *Authority) Record(ctx context.Context, captureUntil time.Time, events .
 	return req.ID, err
 }
 
+// Append stores the next events of a run that its host keeps for itself, such as
+// one of work with a model. It refuses to add to a request's run.
+func (a *Authority) Append(ctx context.Context, events []trace.Event) error {
+	if len(events) == 0 {
+		return nil
+	}
+	entry := Entry{Run: events[0].Run, Seq: events[0].Seq}
+	for _, e := range events {
+		entry.Events = e.AppendLine(entry.Events)
+	}
+	return a.store.Update(ctx, func(reader Reader) (Writes, error) {
+		row, err := reader.Row(entry.Run)
+		if row.ID != "" {
+			err = fmt.Errorf("authority: run %s belongs to a request", row.ID)
+		}
+		return Writes{Entries: []Entry{entry}}, err
+	})
+}
+
 // Runs returns the IDs of up to limit runs, newest first. To go on from an
 // earlier answer, pass its last ID as before.
 func (a *Authority) Runs(ctx context.Context, before string, limit int) ([]string, error) {

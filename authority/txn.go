@@ -20,7 +20,8 @@ type txn struct {
 	reader  Reader
 	now     time.Time
 	records []*record
-	err     error // the first failure to make an event
+	logged  []trace.Event // kept only for OnEvent
+	err     error         // the first failure to make an event
 }
 
 // update runs step in a transaction, and returns the request that it was about.
@@ -28,14 +29,18 @@ type txn struct {
 func (a *Authority) update(ctx context.Context, step func(*txn) (*record, error)) (Request, error) {
 	var subject *record
 	var refused error
+	var t *txn
 	err := a.store.Update(ctx, func(reader Reader) (Writes, error) {
-		t := &txn{Authority: a, reader: reader, now: reader.Now().UTC().Truncate(time.Microsecond)}
+		t = &txn{Authority: a, reader: reader, now: reader.Now().UTC().Truncate(time.Microsecond)}
 		subject, refused = step(t)
 		if refused != nil && !errors.Is(refused, ErrRefused) {
 			return Writes{}, refused
 		}
 		return t.writes()
 	})
+	if err == nil {
+		a.announce(t.logged)
+	}
 	if err != nil || subject == nil {
 		return Request{}, cmp.Or(err, refused)
 	}
@@ -145,7 +150,16 @@ func (t *txn) log(r *record, d trace.Draft) trace.Event {
 	e, err := r.Run.Append(d)
 	t.err = cmp.Or(t.err, err)
 	r.events, r.dirty = e.AppendLine(r.events), true
+	if t.onEvent != nil {
+		t.logged = append(t.logged, e)
+	}
 	return e
+}
+
+func (a *Authority) announce(events []trace.Event) {
+	for i := 0; i < len(events) && a.onEvent != nil; i++ {
+		a.onEvent(events[i])
+	}
 }
 
 // become changes a record's state, on account of its latest event.

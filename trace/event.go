@@ -87,6 +87,11 @@ func (r *Run) Append(d Draft) (Event, error) {
 		Version: Version, ID: NewID(), Run: r.ID, Seq: r.Seq + 1, Type: d.Type,
 		Time: d.Time.UTC().Truncate(time.Microsecond), Cause: d.Cause, Data: json.RawMessage("{}"), Prev: r.Head,
 	}
+	capturing := d.Time.Before(r.CaptureUntil)
+	if start, ok := d.Data.(PromptStart); ok { // only the run knows
+		start.Capture = capturing
+		d.Data = start
+	}
 	var err error
 	if d.Data != nil {
 		if e.Data, err = canon.Marshal(d.Data); err != nil {
@@ -96,7 +101,7 @@ func (r *Run) Append(d Draft) (Event, error) {
 			return Event{}, fmt.Errorf("trace: data of %s is over the limit of %d bytes", d.Type, maxPartBytes)
 		}
 	}
-	if d.Content != nil && d.Time.Before(r.CaptureUntil) {
+	if d.Content != nil && capturing {
 		if e.Content, err = canon.Marshal(d.Content); err != nil {
 			return Event{}, fmt.Errorf("trace: content of %s: %w", d.Type, err)
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 )
@@ -44,6 +45,13 @@ type terms struct {
 	grants   []Grant
 	attempt  int
 	leased   bool
+}
+
+// Judged reports whether verification gives events of a type a meaning. Only the
+// authority may write those in a request's run.
+func Judged(eventType string) bool {
+	prefix, _, _ := strings.Cut(eventType, ".")
+	return slices.Contains([]string{"policy", "request", "grant", "job"}, prefix)
 }
 
 // step checks that e may follow the run's history, and adds it. Types that it

@@ -1,9 +1,11 @@
 package trace
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 )
 
 // A Summary is a projection of events: the same whether they are live or replayed.
@@ -13,11 +15,28 @@ type Summary struct {
 	Started time.Time `json:"started,omitzero"`
 	Tool    string    `json:"tool,omitempty"`
 	// Outcome is how things stand after the latest event: the state of a request,
-	// or the name of a refusal.
-	Outcome string `json:"outcome"`
+	// how a prompt or a run ended, or the name of a refusal.
+	Outcome Outcome `json:"outcome"`
+
+	// These are of the latest session and the latest prompt, in milliseconds. One
+	// that was not measured is nil.
+	SessionCreateMs *float64 `json:"sessionCreateMs"`
+	FirstChunkMs    *float64 `json:"firstChunkMs"`
+	TotalPromptMs   *float64 `json:"totalPromptMs"`
 
 	request Request
 	grants  []Grant
+}
+
+// An Outcome is empty, and null in JSON, until there is one.
+type Outcome string
+
+// MarshalJSON implements [encoding/json.Marshaler].
+func (o Outcome) MarshalJSON() ([]byte, error) {
+	if o == "" {
+		return []byte("null"), nil
+	}
+	return json.Marshal(string(o))
 }
 
 // Add takes the next event into account.
@@ -27,37 +46,54 @@ func (s *Summary) Add(e Event) {
 	}
 	switch e.Type {
 	case AdmissionPassed:
-		s.Tool = dataOf[Admission](e).Tool
+		s.Tool = DataOf[Admission](e).Tool
 	case AdmissionRefused:
-		s.Tool, s.Outcome = dataOf[Admission](e).Tool, "not-admitted"
+		s.Tool, s.Outcome = DataOf[Admission](e).Tool, "not-admitted"
 	case RequestOpened:
-		s.request, s.grants = dataOf[Request](e), nil
+		s.request, s.grants = DataOf[Request](e), nil
 		if s.Tool, s.Outcome = s.request.Tool, "allowed"; s.request.Held {
 			s.Outcome = "awaiting-approval"
 		}
 	case RequestGranted:
-		if s.grants = append(s.grants, dataOf[Grant](e)); s.request.ApprovedBy(s.grants) {
+		if s.grants = append(s.grants, DataOf[Grant](e)); s.request.ApprovedBy(s.grants) {
 			s.Outcome = "approved"
 		}
 	case GrantDiscarded:
-		if s.grants = dataOf[Grants](e).removeFrom(s.grants); !s.request.ApprovedBy(s.grants) {
+		if s.grants = DataOf[Grants](e).removeFrom(s.grants); !s.request.ApprovedBy(s.grants) {
 			s.Outcome = "awaiting-approval"
 		}
 	case JobStarted:
 		s.Outcome = "running"
 	case JobFinished:
-		s.Outcome = dataOf[Job](e).Outcome
+		s.Outcome = Outcome(DataOf[Job](e).Outcome)
 	case RequestClosed:
-		s.Outcome = dataOf[Refusal](e).Name
+		s.Outcome = Outcome(DataOf[Refusal](e).Name)
+	case SessionStarted, SessionFailed:
+		s.SessionCreateMs = nil
+	case SessionFinished:
+		s.SessionCreateMs = DataOf[Session](e).DurationMs
+	case PromptStarted:
+		s.Outcome, s.FirstChunkMs, s.TotalPromptMs = "running", nil, nil
+	case PromptChunk:
+		s.FirstChunkMs = cmp.Or(s.FirstChunkMs, DataOf[struct {
+			ElapsedMs *float64 `json:"elapsedMs"`
+		}](e).ElapsedMs)
+	case PromptFinished:
+		end := DataOf[PromptEnd](e)
+		s.Outcome, s.FirstChunkMs, s.TotalPromptMs = Outcome(end.Outcome), cmp.Or(end.TimeToFirstChunkMs, s.FirstChunkMs), end.TotalMs
+	case RunFinished:
+		s.Outcome = Outcome(DataOf[Ending](e).Outcome)
+	case Cleared:
+		*s = Summary{Events: 1, Started: e.Time}
 	case CallRefused:
 		if s.request.Digest == "" { // otherwise the request outlives the attempt
-			s.Outcome = dataOf[Refusal](e).Name
+			s.Outcome = Outcome(DataOf[Refusal](e).Name)
 		}
 	}
 }
 
-// dataOf returns as much of an event's data as fits a T. Judging it is Verify's job.
-func dataOf[T any](e Event) (data T) {
-	_ = json.Unmarshal(e.Data, &data)
+// DataOf returns as much of an event's data as fits a T. Judging it is Verify's job.
+func DataOf[T any](e Event) (data T) {
+	_ = json.Unmarshal(e.Data, &data, jsonv1.ReportErrorsWithLegacySemantics(true)) // which go on past a wrong type
 	return data
 }

@@ -238,7 +238,7 @@ func TestSummaryOutcome(t *testing.T) {
 			}
 			s.Add(e)
 		}
-		if s.Outcome != want || s.Events != len(strings.Fields(story)) {
+		if string(s.Outcome) != want || s.Events != len(strings.Fields(story)) {
 			t.Errorf("%s: got %+v, want %s", story, s, want)
 		}
 	}

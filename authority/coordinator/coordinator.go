@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/ailens/ailens/authority"
+	"github.com/ailens/ailens/trace"
 )
 
 // A Worker executes jobs. Its functions may be called concurrently.
@@ -36,6 +37,9 @@ type Worker struct {
 type Capability struct {
 	Tool       string
 	Definition string // if set, only effects with this digest of the tool's definition
+	// NoEffect marks work that changes nothing, such as a model's. It is done by
+	// [Coordinator.Compute], and no request can reach it.
+	NoEffect bool
 }
 
 type match struct {
@@ -81,7 +85,7 @@ func (c *Coordinator) Register(w Worker) (remove func()) {
 func (c *Coordinator) match(e authority.Effect) []*Worker {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	workers := slices.Clone(c.workers[match{e.Target, Capability{e.Tool, e.Definition}}])
+	workers := slices.Clone(c.workers[match{e.Target, Capability{Tool: e.Tool, Definition: e.Definition}}])
 	if e.Definition != "" {
 		workers = append(workers, c.workers[match{e.Target, Capability{Tool: e.Tool}}]...)
 	}
@@ -205,6 +209,26 @@ func contain(f func() error) (err error) {
 		}
 	}()
 	return f()
+}
+
+// Compute runs a job that has no effect, and so needs no request. It reaches only
+// a capability marked NoEffect, and is recorded in the run that ctx belongs to.
+func (c *Coordinator) Compute(ctx context.Context, job authority.Effect) (output json.RawMessage, err error) {
+	c.mu.RLock()
+	w := cmp.Or(c.workers[match{job.Target, Capability{Tool: job.Tool, NoEffect: true}}]...)
+	c.mu.RUnlock()
+	if w == nil {
+		return nil, fmt.Errorf("%w: no worker can do %s", authority.ErrWorkerUnavailable, job.Tool)
+	}
+	record := trace.ModelJob{ID: trace.NewID(), Worker: w.Name, Kind: job.Tool}
+	trace.Record(ctx, trace.Draft{Type: trace.ModelJobStarted, Data: record})
+	err = contain(func() (err error) {
+		output, err = w.Run(ctx, authority.Request{State: authority.Running, Effect: job, Job: record.ID, Worker: w.Name})
+		return err
+	})
+	record.Outcome = trace.OutcomeOf(err)
+	trace.Record(ctx, trace.Draft{Type: trace.ModelJobFinished, Data: record})
+	return output, err
 }
 
 // Cancel withdraws a request that has not started, or asks its worker to stop:

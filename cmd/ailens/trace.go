@@ -52,7 +52,7 @@ func (a *app) traceListCommand() *cobra.Command {
 					}
 					row.Add(e)
 				}
-				a.out.row(row, "%s  %s  %-18s %s\n", id, row.Started.Local().Format(time.RFC3339), row.Outcome, cmp.Or(row.Tool, "-"))
+				a.out.row(row, "%s  %s  %-18s %s\n", id, row.Started.Local().Format(time.RFC3339), string(row.Outcome), cmp.Or(row.Tool, "-"))
 			}
 			if len(ids) > limit {
 				defer fmt.Fprintf(os.Stderr, "There are more: ailens trace list --before %s\n", ids[limit-1])
