@@ -18,7 +18,9 @@ import (
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/authority/coordinator"
 	"github.com/ailens/ailens/internal/origin"
+	"github.com/ailens/ailens/lens/model"
 	"github.com/ailens/ailens/policy"
+	"github.com/ailens/ailens/trace"
 )
 
 // ErrRefused matches every refusal, and no outage. The kinds are in the packages
@@ -46,6 +48,12 @@ type Config struct {
 	// that reads input.paths needs one, such as [ScreenPaths].
 	Screen func(tool string, args any) Screening
 
+	// Model does the work of Understand and Explore. See also [Lens.UseModel].
+	Model model.Worker
+	// OnEvent, if set, is told of each event that this Lens records, as for
+	// [trace.Log]. It is called concurrently, and must not call the Lens.
+	OnEvent func(trace.Event)
+
 	AdmissionLimits admission.Limits
 	AuthorityLimits authority.Limits
 }
@@ -65,6 +73,11 @@ type shared struct {
 	salt        []byte
 	target      string
 	screen      func(tool string, args any) Screening
+	onEvent     func(trace.Event)
+
+	modelMu     sync.Mutex
+	model       model.Worker
+	removeModel func()
 
 	toolsMu sync.Mutex
 	workers map[string]func() // by tool, the function that removes its worker
@@ -81,14 +94,16 @@ func New(cfg Config) (*Lens, error) {
 		policy:   cfg.Policy,
 		target:   cfg.Target,
 		screen:   cfg.Screen,
+		onEvent:  cfg.OnEvent,
 		workers:  map[string]func(){},
 		captures: map[string]time.Time{},
 	}}
 	if cfg.Store != nil {
-		l.authority = authority.New(cfg.Store, &authority.Options{Approvers: cfg.Approvers, Limits: cfg.AuthorityLimits})
+		l.authority = authority.New(cfg.Store, &authority.Options{Approvers: cfg.Approvers, Limits: cfg.AuthorityLimits, OnEvent: cfg.OnEvent})
 		l.salt = cfg.Store.Salt()
 	}
 	l.coordinator = coordinator.New(l.authority)
+	l.UseModel(cfg.Model)
 	if err := l.Add(cfg.Tools...); err != nil {
 		return nil, err
 	}

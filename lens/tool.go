@@ -19,6 +19,9 @@ type Tool struct {
 	// Lens that only checks. An error that matches [authority.ErrOutcomeUnknown]
 	// says that the effect may have happened.
 	Run func(ctx context.Context, args json.RawMessage) (json.RawMessage, error)
+	// Ready, if set, is asked just before the start. If it fails, the call is refused
+	// as worker-unavailable and its grant is intact.
+	Ready func(ctx context.Context) error
 
 	err error // from Func, reported when the tool is added
 }
@@ -44,7 +47,7 @@ func Func[In, Out any](name, description string, f func(context.Context, In) (Ou
 		}
 		return output, nil
 	}
-	return Tool{admission.Tool{Name: name, Description: description, InputSchema: schema}, run, err}
+	return Tool{Tool: admission.Tool{Name: name, Description: description, InputSchema: schema}, Run: run, err: err}
 }
 
 type jobKey struct{}
@@ -105,6 +108,7 @@ func (l *Lens) serve(tool Tool) {
 		Name:         "go",
 		Target:       l.target,
 		Capabilities: []coordinator.Capability{{Tool: tool.Name, Definition: definition}},
+		Prepare:      tool.Ready,
 		Run: func(ctx context.Context, job authority.Request) (json.RawMessage, error) {
 			return tool.Run(context.WithValue(ctx, jobKey{}, job), job.Args)
 		},

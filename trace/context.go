@@ -14,6 +14,9 @@ func WithRecorder(ctx context.Context, record func(Draft)) context.Context {
 	return context.WithValue(ctx, recorderKey{}, record)
 }
 
+// Recording reports whether ctx belongs to a run.
+func Recording(ctx context.Context) bool { return ctx.Value(recorderKey{}) != nil }
+
 // Record adds an event to the run that ctx belongs to, if it belongs to one.
 func Record(ctx context.Context, d Draft) {
 	if record, ok := ctx.Value(recorderKey{}).(func(Draft)); ok {

@@ -125,6 +125,7 @@ var lensMayCall = []string{
 	"policy.Decision.Then",
 
 	"authority.New",
+	"authority.Authority.Append",
 	"authority.Authority.Get",
 	"authority.Authority.Recall",
 	"authority.Authority.Record",
@@ -137,6 +138,7 @@ var lensMayCall = []string{
 	"authority.Store.Salt",
 
 	"authority/coordinator.New",
+	"authority/coordinator.Coordinator.Compute",
 	"authority/coordinator.Coordinator.Register",
 	"authority/coordinator.Coordinator.Submit",
 }

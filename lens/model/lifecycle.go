@@ -1,0 +1,144 @@
+package model
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/ailens/ailens/trace"
+)
+
+// maxOutputBytes stops a model that never does.
+const maxOutputBytes = 4 << 20
+
+// ErrEmpty is the error of a job that has no input. It reaches no worker.
+var ErrEmpty = errors.New("the prompt is empty")
+
+// said is content: a chunk's text, or an error's, which may quote the prompt.
+type said struct {
+	Text  string `json:"text,omitempty"`
+	Error string `json:"error,omitempty"`
+}
+
+func failure(err error) any {
+	if err == nil {
+		return nil
+	}
+	return said{Error: err.Error()}
+}
+
+func millisecondsSince(start time.Time) *float64 {
+	return new(float64(time.Since(start).Microseconds()) / 1000)
+}
+
+// Inspect asks a worker what it can do, and records that in the run of ctx.
+func Inspect(ctx context.Context, w Worker) (Info, error) {
+	trace.Record(ctx, trace.Draft{Type: trace.InspectStarted})
+	info, err := inspect(ctx, w)
+	if err != nil {
+		trace.Record(ctx, trace.Draft{Type: trace.InspectFailed, Content: failure(err)})
+		return Info{}, err
+	}
+	trace.Record(ctx, trace.Draft{Type: trace.InspectFinished, Data: info})
+	return info, nil
+}
+
+func inspect(ctx context.Context, w Worker) (Info, error) {
+	if w == nil {
+		return Info{}, fmt.Errorf("%w: there is no model", ErrUnavailable)
+	}
+	info, err := w.Inspect(ctx)
+	if err != nil && ctx.Err() == nil && !errors.Is(err, ErrUnavailable) {
+		err = fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	if info.Boundary != OnDevice && info.Boundary != ThisMachine {
+		info.Boundary = Remote
+	}
+	return info, err
+}
+
+// Do has a worker do a job, and records its lifecycle in the run of ctx. It passes
+// each piece of the answer to chunk, if that is not nil. After an error, the text is
+// what had arrived.
+func Do(ctx context.Context, w Worker, job Job, chunk func(string)) (string, error) {
+	if strings.TrimSpace(job.Input) == "" {
+		return "", ErrEmpty
+	}
+	chars := utf8.RuneCountInString(job.Input)
+	switch info, err := inspect(ctx, w); {
+	case err != nil:
+		return "", err
+	case !info.Can(job.Kind):
+		return "", fmt.Errorf("%w: %s cannot do a %s job", ErrUnavailable, info.Provider, job.Kind)
+	case job.Private && info.Boundary == Remote:
+		return "", fmt.Errorf("%w: the job is private, and %s is remote", ErrUnavailable, info.Provider)
+	case chars > info.ContextChars:
+		return "", fmt.Errorf("the input has %d characters, over the worker's limit of %d", chars, info.ContextChars)
+	}
+	var session Streamer = w
+	if w, ok := w.(SessionWorker); ok {
+		var release func()
+		var err error
+		if session, release, err = Open(ctx, w, job); err != nil {
+			return "", err
+		}
+		defer release()
+	}
+	trace.Record(ctx, trace.Draft{Type: trace.PromptStarted, Data: trace.PromptStart{InputChars: chars}, Content: job})
+	if err := ctx.Err(); err != nil { // perhaps because that could not be stored
+		trace.Record(ctx, trace.Draft{Type: trace.PromptFinished, Data: trace.PromptEnd{Outcome: trace.OutcomeOf(err)}})
+		return "", err
+	}
+	return stream(ctx, session, job, chunk)
+}
+
+// Open creates a session, and records that in the run of ctx. By itself it serves to
+// download a model ahead of its first job.
+func Open(ctx context.Context, w SessionWorker, job Job) (session Streamer, release func(), err error) {
+	trace.Record(ctx, trace.Draft{Type: trace.SessionStarted})
+	start := time.Now()
+	session, release, err = w.Open(ctx, job, func(loaded float64) {
+		trace.Record(ctx, trace.Draft{Type: trace.DownloadProgress, Data: trace.Download{Loaded: loaded}})
+	})
+	ended := trace.Draft{Type: trace.SessionFinished, Data: trace.Session{DurationMs: millisecondsSince(start)}, Content: failure(err)}
+	if err != nil {
+		ended.Type = trace.SessionFailed
+	}
+	trace.Record(ctx, ended)
+	return session, release, err
+}
+
+func stream(ctx context.Context, session Streamer, job Job, chunk func(string)) (_ string, err error) {
+	var answer strings.Builder
+	var end trace.PromptEnd
+	start := time.Now()
+	for text, failed := range session.Stream(ctx, job) {
+		if err = failed; err == nil && answer.Len()+len(text) > maxOutputBytes {
+			err = fmt.Errorf("the answer is over the limit of %d bytes", maxOutputBytes)
+		}
+		if err != nil {
+			break
+		}
+		if text == "" {
+			continue
+		}
+		piece := trace.Chunk{Index: end.Chunks, Chars: utf8.RuneCountInString(text), ElapsedMs: *millisecondsSince(start)}
+		if end.Chunks == 0 {
+			end.TimeToFirstChunkMs = &piece.ElapsedMs
+		}
+		end.Chunks, end.OutputChars = end.Chunks+1, end.OutputChars+piece.Chars
+		trace.Record(ctx, trace.Draft{Type: trace.PromptChunk, Data: piece, Content: said{Text: text}})
+		if answer.WriteString(text); chunk != nil {
+			chunk(text)
+		}
+	}
+	if err != nil && ctx.Err() != nil { // whatever the worker made of being stopped
+		err = ctx.Err()
+	}
+	end.Outcome, end.TotalMs = trace.OutcomeOf(err), millisecondsSince(start)
+	trace.Record(ctx, trace.Draft{Type: trace.PromptFinished, Data: end, Content: failure(err)})
+	return answer.String(), err
+}
