@@ -86,6 +86,7 @@ func (j *Job) Finish(ctx context.Context, output json.RawMessage, failure error)
 	output = storable(output)
 	j.mu.Lock()
 	notes := j.notes
+	j.notes = nil
 	j.mu.Unlock()
 	return j.a.updateRequest(context.WithoutCancel(ctx), j.id, func(t *txn, r *record) error {
 		if r.State != Running && r.State != Unknown {

@@ -64,7 +64,11 @@ func (l *Lens) act(ctx context.Context, call admission.Call, output *message, in
 	p := l.proposal(l.judge(ctx, call, who), who, output.size)
 	p.Key = key
 	req, err := l.coordinator.Submit(ctx, p)
-	if err == nil && req.State.Ready() {
+	if err == nil && req.State == authority.Running && !l.caller.NoWait {
+		res, _ = l.Wait(ctx, req.ID)
+		res.Joined = true
+		return res
+	} else if err == nil && req.State.Ready() {
 		return l.rejoin(ctx, req)
 	}
 	return resultOf(req, err)
@@ -81,7 +85,7 @@ func messageOf(output []byte) *message { return &message{len(output), output} }
 // rejoin continues the request that a call has joined, on that request's own facts.
 func (l *Lens) rejoin(ctx context.Context, req authority.Request) Result {
 	res := l.resume(ctx, req)
-	if errors.Is(res.Err, authority.ErrConsumed) {
+	if errors.Is(res.Err, authority.ErrConsumed) && (res.Status != Running || !l.caller.NoWait) {
 		res, _ = l.Wait(ctx, req.ID)
 	}
 	res.Joined = true

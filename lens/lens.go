@@ -126,6 +126,9 @@ type Caller struct {
 	// IdempotencyKey names one model output. If that output is delivered again,
 	// its calls get their first outcomes and nothing runs twice.
 	IdempotencyKey string
+	// NoWait has a call that joins a running request come back [Running] at once,
+	// rather than wait for the outcome.
+	NoWait bool
 	// Capture keeps the content of these calls in the trace, for this long.
 	Capture time.Duration
 }

@@ -88,7 +88,7 @@ func (r Result) Text() string {
 	case r.Status == Running:
 		text = "The call has started, and its outcome is not known yet. Do not make it again."
 	case r.Status == OutcomeUnknown:
-		text = "The call started, but whether it had its effect is unknown. Check before you make it again."
+		text = fmt.Sprintf("The call started, but whether it had its effect is unknown. Check before you make it again. (%v)", r.outcome)
 	case r.outcome != nil:
 		text = fmt.Sprintf("The tool failed: %v", r.outcome)
 	default:

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -61,136 +62,6 @@ type absence struct {
 	note        Note
 }
 
-// A body is one rule being read, for some tools.
-type body struct {
-	*linter
-	rule      *ast.Rule
-	names     map[ast.Var]ast.Ref // what its variables and imports stand for
-	tools     []string
-	restricts bool // matching makes the decision stricter
-}
-
-func (l *linter) read(rule *ast.Rule, tools []string) *body {
-	b := &body{linter: l, rule: rule, names: map[ast.Var]ast.Ref{}, tools: tools}
-	for _, imported := range rule.Module.Imports {
-		b.names[imported.Name()] = imported.Path.Value.(ast.Ref)
-	}
-	ast.WalkExprs(rule, func(expr *ast.Expr) bool {
-		if some, ok := expr.Terms.(*ast.SomeDecl); ok { // some item in list
-			if call, ok := some.Symbols[0].Value.(ast.Call); ok {
-				b.bind(call[len(call)-2], call[len(call)-1], ast.VarTerm("_"))
-			}
-		} else if every, ok := expr.Terms.(*ast.Every); ok {
-			b.bind(every.Value, every.Domain, ast.VarTerm("_"))
-		} else if expr.IsAssignment() {
-			b.bind(expr.Operand(0), expr.Operand(1))
-		}
-		return false
-	})
-	return b
-}
-
-func (b *body) bind(name, value *ast.Term, more ...*ast.Term) {
-	if v, ok := name.Value.(ast.Var); ok && b.ref(value) != nil {
-		b.names[v] = b.ref(value).Concat(more)
-	}
-}
-
-// ref returns what a term refers to, from input or data, or nil.
-func (b *body) ref(term *ast.Term) ast.Ref {
-	ref, _ := term.Value.(ast.Ref)
-	if _, ok := term.Value.(ast.Var); ok {
-		ref = ast.Ref{term}
-	}
-	if ref == nil || ast.RootDocumentNames.Contains(ref[0]) {
-		return ref
-	}
-	head, _ := ref[0].Value.(ast.Var)
-	if known := b.names[head]; known != nil {
-		return known.Concat(ref[1:])
-	}
-	path := b.rule.Module.Package.Path.Append(ast.StringTerm(string(head)))
-	if rules := b.rules[path.String()]; len(rules) == 1 && rules[0].Head.Value != nil {
-		if alias, ok := rules[0].Head.Value.Value.(ast.Ref); ok && alias.HasPrefix(ast.InputRootRef) {
-			return alias.Concat(ref[1:])
-		}
-	} else if rules == nil {
-		return nil
-	}
-	return path.Concat(ref[1:])
-}
-
-var toolRef, argsRef = ast.MustParseRef("input.tool"), ast.MustParseRef("input.args")
-
-// strings returns the strings that a term is, or is a constant collection of.
-func (b *body) strings(term *ast.Term) (list []*ast.Term, constant bool) {
-	if ref := b.ref(term); ref != nil && ref.HasPrefix(ast.DefaultRootRef) {
-		if rules := b.rules[ref.String()]; len(rules) == 1 && rules[0].Head.Value != nil {
-			return b.read(rules[0], nil).strings(rules[0].Head.Value)
-		} else if value, err := b.data.Find(ref[1:]); err == nil {
-			term = ast.NewTerm(value)
-		}
-	}
-	if _, isObject := term.Value.(ast.Object); isObject || !ast.IsConstant(term.Value) {
-		return nil, false
-	}
-	ast.WalkTerms(term, func(t *ast.Term) bool {
-		if _, ok := t.Value.(ast.String); ok {
-			list = append(list, t)
-		}
-		return false
-	})
-	return list, true
-}
-
-func operator(expr *ast.Expr) string {
-	if !expr.IsCall() {
-		return ""
-	}
-	return expr.Operator().String()
-}
-
-// toolsFor returns those of tools for which an expression can hold.
-func (b *body) toolsFor(expr *ast.Expr, tools []string) []string {
-	if term, ok := expr.Terms.(*ast.Term); ok && !expr.Negated && b.rules[b.ref(term).String()] != nil {
-		var some []string
-		for _, helper := range b.rules[b.ref(term).String()] {
-			if !helper.Default {
-				some = append(some, b.read(helper, tools).narrowed()...)
-			}
-		}
-		return slices.DeleteFunc(slices.Clone(tools), func(tool string) bool { return !slices.Contains(some, tool) })
-	}
-	op := operator(expr)
-	if !slices.Contains([]string{"equal", "eq", "neq", ast.Member.Name}, op) {
-		return tools
-	}
-	for side, operand := range expr.Operands() {
-		names, constant := b.strings(expr.Operand(1 - side))
-		if !toolRef.Equal(b.ref(operand)) || !constant {
-			continue
-		}
-		for _, name := range names {
-			if _, known := b.schemas[string(name.Value.(ast.String))]; !known {
-				b.note(expr, name, "no tool is named %v", name)
-			}
-		}
-		wanted := (op == "neq") == expr.Negated
-		return slices.DeleteFunc(slices.Clone(tools), func(tool string) bool {
-			return slices.ContainsFunc(names, ast.StringTerm(tool).Equal) != wanted
-		})
-	}
-	return tools
-}
-
-func (b *body) narrowed() []string {
-	tools := b.tools
-	for _, expr := range b.rule.Body {
-		tools = b.toolsFor(expr, tools)
-	}
-	return tools
-}
-
 func (b *body) note(expr *ast.Expr, term *ast.Term, format string, args ...any) {
 	at := expr.Location
 	if term != nil && term.Location != nil {
@@ -241,15 +112,23 @@ func (b *body) argument(expr *ast.Expr, term *ast.Term, ref ast.Ref) {
 	}
 	op, name := operator(expr), strings.Join(slices.DeleteFunc(slices.Clone(path), func(s string) bool { return s == "" }), ".")
 	operand := slices.Contains(expr.Operands(), term)
+	variable, _ := term.Value.(ast.Var)
+	_, defaulted := cmp.Or(b.values[variable], term).Value.(ast.Call) // by object.get
+	assigned := b.values[variable] != nil                             // which the rule does not get past if it is absent
+	equality := op == "equal" || op == "eq"
 	// Rego evaluates a call's arguments before it negates the call, but not so for ==.
-	trueIfAbsent := expr.Negated && (op == "" || operand && (op == "equal" || op == "eq"))
-	silenced := !trueIfAbsent && (expr.Negated || op == "neq") && !b.guarded(ref, "")
+	trueIfAbsent := expr.Negated && !assigned && (op == "" || operand && equality)
+	negative := expr.Negated || op == "neq" || equality && !operand && slices.ContainsFunc(expr.Operands(), ast.BooleanTerm(false).Equal)
+	silenced := negative && !trueIfAbsent && !defaulted && !b.guarded(ref, "")
 
 	var optional, unordered []string
-	declared := len(b.tools) == 0
+	declaring := 0
 	for _, tool := range b.tools {
 		field := b.schemas[tool].Field(path)
-		if declared = declared || field.Declared; trueIfAbsent && b.restricts {
+		if field.Declared {
+			declaring++
+		}
+		if trueIfAbsent && b.restricts {
 			b.caught = append(b.caught, absence{tool: tool, field: name})
 		}
 		if field.Declared && field.Optional && silenced && b.restricts {
@@ -260,7 +139,15 @@ func (b *body) argument(expr *ast.Expr, term *ast.Term, ref ast.Ref) {
 			unordered = append(unordered, tool)
 		}
 	}
-	if !declared {
+	if b.vague { // the rule may be only for tools that are sound
+		if len(optional) < declaring {
+			optional = nil
+		}
+		if len(unordered) < declaring {
+			unordered = nil
+		}
+	}
+	if declaring == 0 && len(b.tools) > 0 {
 		b.note(expr, term, "%s no argument %q", subject(b.tools, len(b.schemas)), name)
 	}
 	if unordered != nil {
@@ -284,14 +171,21 @@ func subject(tools []string, all int) string {
 	return "the tools " + strings.Join(tools, ", ") + " have"
 }
 
-// guarded reports whether the rule also calls a function on ref, or for "" tests ref itself.
+// guarded reports whether the rule also calls a function on ref, or for "" asks
+// whether ref is there. Ruling out null will do for either.
 func (b *body) guarded(ref ast.Ref, function string) (found bool) {
 	ast.WalkExprs(b.rule, func(expr *ast.Expr) bool {
-		term, _ := expr.Terms.(*ast.Term)
-		if len(expr.Operands()) == 1 {
-			term = expr.Operand(0)
+		op, operands := operator(expr), expr.Operands()
+		if term, ok := expr.Terms.(*ast.Term); ok {
+			operands = []*ast.Term{term}
 		}
-		found = found || term != nil && !expr.Negated && operator(expr) == function && ref.Equal(b.ref(term))
+		switch {
+		case expr.Negated || len(operands) == 0:
+		case op == ast.Member.Name && function == "":
+			found = found || operands[0].Equal(ref[len(ref)-1]) && strings.HasPrefix(operands[1].String(), "object.keys(")
+		case op == function || op == "neq" && operands[1].Equal(ast.NullTerm()):
+			found = found || ref.Equal(b.ref(operands[0]))
+		}
 		return found
 	})
 	return found

@@ -93,23 +93,16 @@ func (c *Coordinator) match(e authority.Effect) []*Worker {
 }
 
 // Submit records a proposal as [authority.Authority.Request] does and, if its
-// request is ready, runs it to the end. A proposal that joins a running request
-// waits for that job's outcome; one that joins a ready request must resume it.
+// request is ready, runs it to the end. A proposal that joins a request gets it as
+// it stands, and must resume it if it is ready.
 //
 // The error is a refusal, an outage, or the tool's own; the request's State tells
 // them apart. With no worker it is [authority.ErrWorkerUnavailable], and any
 // grant is intact.
 func (c *Coordinator) Submit(ctx context.Context, p authority.Proposal) (authority.Request, error) {
 	req, job, w, err := c.start(ctx, p, c.match(p.Effect))
-	switch {
-	case job != nil:
+	if job != nil {
 		return c.run(ctx, job, w)
-	case err == nil && req.State == authority.Running:
-		ended, err := c.authority.Wait(ctx, req.ID)
-		if err != nil {
-			return req, err
-		}
-		req = ended
 	}
 	return req, cmp.Or(err, req.Err())
 }
@@ -165,6 +158,14 @@ func (c *Coordinator) run(ctx context.Context, job *authority.Job, w *Worker) (a
 	c.running.Store(job.ID, cancel)
 	defer c.running.Delete(job.ID)
 
+	finished := make(chan struct{})
+	defer close(finished)
+	work = context.WithValue(work, lateKey{}, func(output json.RawMessage, failure error) error {
+		<-finished
+		_, err := job.Finish(job.Context(), output, failure) // which has ended, so no caller is taken to have seen it
+		return err
+	})
+
 	given := job.Request
 	given.Args = slices.Clone(given.Args)
 	var output json.RawMessage
@@ -191,6 +192,15 @@ func (c *Coordinator) run(ctx context.Context, job *authority.Job, w *Worker) (a
 		return req, failure
 	}
 	return req, asFailure(failure)
+}
+
+type lateKey struct{}
+
+// Late returns, inside a worker's Run, a function that records the job's outcome
+// after Run has given it up as unknown. It waits for Run to return.
+func Late(ctx context.Context) func(output json.RawMessage, failure error) error {
+	late, _ := ctx.Value(lateKey{}).(func(json.RawMessage, error) error)
+	return late
 }
 
 // asFailure keeps a refusal that a tool met, say in another gate, from reading as

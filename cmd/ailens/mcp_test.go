@@ -2,9 +2,12 @@ package main
 
 import (
 	"context"
+	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -33,3 +36,21 @@ func TestProxyBeforeTheFilesystemServer(t *testing.T) {
 }
 
 func TestProxyBeforeTheEverythingServer(t *testing.T) { node(t, "everything.mjs") }
+
+// The server is a launcher's child that ignores its input. It holds the proxy's
+// standard error, so reading that to its end shows that it has gone.
+func TestTheServerEndsWithAKilledProxy(t *testing.T) {
+	cmd := exec.Command("ailens", "mcp", "--home", t.TempDir(), "--", testenv.Program(t, "sh"), "-c", "sleep 1; echo up >&2; sleep 3600; :")
+	_, err1 := cmd.StdinPipe()
+	stderr, err2 := cmd.StderrPipe()
+	if runtime.GOOS == "windows" {
+		t.Skip("needs process groups")
+	} else if err := errors.Join(err1, err2, cmd.Start()); err != nil {
+		t.Fatal(err)
+	}
+	_, err1 = stderr.Read(make([]byte, 3))
+	err2 = cmd.Process.Kill()
+	if _, err := io.ReadAll(stderr); errors.Join(err, err1, err2) != nil || cmd.Wait() == nil {
+		t.Error("the proxy was not killed", err, err1, err2)
+	}
+}

@@ -13,6 +13,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/spf13/cobra"
 
+	"github.com/ailens/ailens/internal/canon"
 	"github.com/ailens/ailens/lens/mcp"
 )
 
@@ -82,6 +83,9 @@ func (f *serverFlags) remote() (server, error) {
 			return os.Getenv(variable)
 		})
 		header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
+	}
+	if u.RawQuery != "" { // it tells servers apart, but may be a key
+		u.RawQuery = canon.Sum("ailens query v1", []byte(u.RawQuery))[:16]
 	}
 	return server{transport: mcp.Remote(f.url, header), target: u.Redacted()}, err
 }

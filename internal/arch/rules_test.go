@@ -137,6 +137,7 @@ var lensMayCall = []string{
 	"authority.State.Started",
 	"authority.Store.Salt",
 
+	"authority/coordinator.Late",
 	"authority/coordinator.New",
 	"authority/coordinator.Coordinator.Compute",
 	"authority/coordinator.Coordinator.Register",

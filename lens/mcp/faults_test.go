@@ -41,7 +41,7 @@ func faultyServer() {
 		case "initialize":
 			answer(`"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"faulty"}}`)
 		case "tools/list":
-			answer(`"result":{"tools":[` + strings.ReplaceAll(`{"name":"exit",@},{"name":"hang",@},{"name":"garble",@},{"name":"chat",@}`,
+			answer(`"result":{"tools":[` + strings.ReplaceAll(`{"name":"exit",@},{"name":"hang",@},{"name":"garble",@},{"name":"chat",@},{"name":"late",@}`,
 				"@", `"inputSchema":{"type":"object"}`) + `,{"name":"bad","inputSchema":{"$ref":"#/no"}}]}`)
 		case "tools/callexit":
 			os.Exit(3)
@@ -50,6 +50,8 @@ func faultyServer() {
 		case "tools/callchat":
 			fmt.Println(`{"level":"debug"}`)
 			answer(`"result":{"content":[{"type":"text","text":"fine"}]}`)
+		case "tools/calllate":
+			time.AfterFunc(4*time.Second, func() { answer(`"result":{"content":[{"type":"text","text":"at last"}]}`) })
 		case "server/discover":
 			answer(`"error":{"code":-32601,"message":"no such method"}`)
 		}
@@ -110,7 +112,7 @@ func TestNoSpellingOfACallPassesUngated(t *testing.T) {
 
 func TestListTools(t *testing.T) {
 	t.Parallel()
-	if tools, err := mcp.ListTools(t.Context(), mcp.Command(faulty())); len(tools) != 5 {
+	if tools, err := mcp.ListTools(t.Context(), mcp.Command(faulty())); len(tools) != 6 {
 		t.Errorf("got %d tools: %v", len(tools), err)
 	}
 }
@@ -126,4 +128,25 @@ func TestRemoteErrorsKeepSecrets(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "redirect") || strings.Contains(err.Error(), "secret") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestALateAnswerResolvesTheOutcome(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "proxy", stateless)
+	r.options.Timeout = 3 * time.Second
+	transport, _ := r.proxy(mcp.Command(faulty()))
+	c := r.client(transport)
+	held := r.approve(c.hold("late", `{}`))
+	c.carryOn(held, "outcome-unknown")
+	for must(r.inbox.Get(r.ctx, held.Request)).State != "completed" {
+		time.Sleep(10 * time.Millisecond)
+	}
+	c.carryOn(held, "^at last$")
+}
+
+func TestOneRefusedRequestDoesNotEndARemoteSession(t *testing.T) {
+	r := newRig(t, "http", "2025-06-18")
+	c := r.connect()
+	c.says("write", `{"mode":"allow","pad":"`+strings.Repeat("x", 2000)+`"}`, "^protocol error .*HTTP status 413")
+	c.says("write", `{"mode":"allow"}`, "^effect 1$")
 }

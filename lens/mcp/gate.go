@@ -39,8 +39,9 @@ type call struct {
 	actor string
 	// list returns the server's tools, or nil if they are as they were. Unless
 	// fresh is set, it may take the server's word that they are.
-	list     func(ctx context.Context, fresh bool) ([]admission.Tool, error)
-	send     func(ctx context.Context, p params, approved bool) (reply, error)
+	list func(ctx context.Context, fresh bool) ([]admission.Tool, error)
+	// send gets late for an approved call, whose answer is wanted whenever it comes.
+	send     func(ctx context.Context, p params, late func(reply)) (reply, error)
 	progress func(value float64, message string) // nil if the client wants none
 }
 
@@ -93,22 +94,24 @@ func (g *gate) handle(ctx context.Context, c call) reply {
 
 // settle takes a call as far as it will go. Its error is for the model.
 func (g *gate) settle(ctx context.Context, c call) (lens.Result, error) {
-	caller := lens.Caller{Actor: c.actor}
+	caller := lens.Caller{Actor: c.actor, NoWait: true}
 	if g.Observe { // a different effect, so that it joins no request that is waiting
 		caller.Capture, caller.Attributes = time.Hour, map[string]any{"observed": true}
 	}
 	res, err := g.propose(ctx, c, caller)
-	if err != nil || res.Status != lens.AwaitingApproval {
-		return res, err
+	if res.Status == lens.AwaitingApproval {
+		g.tools.noteHeld(res.Effect.Tool)
 	}
-	g.tools.noteHeld(res.Effect.Tool)
-	if !res.Joined && c.name() != ContinueTool {
+	if res.Status == lens.AwaitingApproval && !res.Joined && c.name() != ContinueTool {
 		g.Logger.Info("a call awaits approval", "request", res.Request, "tool", res.Effect.Tool)
 		if g.Notify != nil {
 			go g.Notify(res)
 		}
 	}
-	return g.await(ctx, c, g.lens.With(caller), res)
+	if err == nil {
+		res, err = g.await(ctx, c, g.lens.With(caller), res)
+	}
+	return res, err
 }
 
 func (g *gate) propose(ctx context.Context, c call, caller lens.Caller) (lens.Result, error) {
@@ -141,31 +144,30 @@ func (g *gate) resume(ctx context.Context, c call, l *lens.Lens, id string) (len
 	if req, _ := g.requests.Get(ctx, id); req.State.Open() && c.params["task"] == nil && g.tools.needsTask(req.Tool) {
 		return lens.Result{}, errors.New("this call runs as a task, so make the same call again to continue it")
 	}
-	res, err := l.Resume(ctx, id)
-	if errors.Is(err, authority.ErrConsumed) {
-		res, _ = l.Wait(ctx, id)
-	}
+	res, _ := l.Resume(ctx, id)
 	return res, nil
 }
 
-// await keeps a call open while a person decides.
+// await keeps a call open while a person decides, or another caller runs its request.
 func (g *gate) await(ctx context.Context, c call, l *lens.Lens, res lens.Result) (_ lens.Result, err error) {
-	waiting, stop := context.WithTimeout(ctx, g.Wait)
-	defer stop()
-	defer context.AfterFunc(g.leaving, stop)()
-	for beats := 1; res.Status == lens.AwaitingApproval && err == nil && waiting.Err() == nil; beats++ {
+	limits := map[lens.Status]time.Duration{lens.AwaitingApproval: g.Wait, lens.Running: max(g.Wait, 0) + g.Timeout}
+	for beats, start := 1, time.Now(); err == nil && ctx.Err() == nil && g.leaving.Err() == nil; beats++ {
+		left := limits[res.Status] - time.Since(start)
+		if left <= 0 {
+			break
+		}
 		if c.progress != nil { // in small steps, since the server's own progress must still be higher
-			c.progress(float64(beats)/1e6, "Waiting for a person's approval")
+			c.progress(float64(beats)/1e6, res.Text())
 		}
-		beat, cancel := context.WithTimeout(waiting, time.Second)
+		beat, cancel := context.WithTimeout(ctx, min(left, time.Second))
 		_, failed := g.requests.Wait(beat, res.Request)
-		if failed == nil {
+		timedOut := beat.Err() != nil
+		if cancel(); failed == nil {
 			res, err = g.resume(ctx, c, l, res.Request)
-		} else if beat.Err() == nil {
-			g.Logger.Error("waiting for an approval failed", "error", failed)
-			stop()
+		} else if !timedOut {
+			g.Logger.Error("waiting for a request failed", "error", failed)
+			break
 		}
-		cancel()
 	}
 	return res, err
 }

@@ -4,11 +4,11 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/ailens/ailens/authority"
+	"github.com/ailens/ailens/authority/coordinator"
 	"github.com/ailens/ailens/lens"
 )
 
@@ -50,31 +50,29 @@ func (j *job) next(ctx context.Context) reply {
 	return <-j.replies
 }
 
-var errServerFailed = errors.New("the server reported an error")
-
 // run is every tool: it sends the approved arguments to the server. What else the
 // client put in the request goes along, but for input that no round asked for.
 func (g *gate) run(ctx context.Context, args json.RawMessage) (json.RawMessage, error) {
 	j, req := ctx.Value(jobKey{}).(*job), lens.Job(ctx)
 	approved := len(req.Grants) > 0
 	p := j.call.with(req.Tool, args)
+	var late func(reply)
 	if approved {
+		resolve := coordinator.Late(ctx)
+		late = func(r reply) { _ = resolve(r.outcome()) } // if that fails, the outcome stays unknown
 		delete(p, "requestState")
 		delete(p, "inputResponses")
 		// Ending the job's context is what keeps its outcome for the next call.
-		defer context.AfterFunc(g.leaving, func() { j.cancel(context.Cause(g.leaving)) })()
+		defer context.AfterFunc(g.leaving, func() { j.cancel(errClientGone) })()
 	}
 	for {
-		r, err := j.call.send(ctx, p, approved)
+		r, err := j.call.send(ctx, p, late)
 		if err != nil {
 			return nil, fmt.Errorf("%w: %w", authority.ErrOutcomeUnknown, err)
 		}
 		result := objectOf(r.result)
 		if !approved || result["inputRequests"] == nil && result.text("resultType") != "input_required" {
-			if r.err != nil || string(result["isError"]) == "true" {
-				err = errServerFailed
-			}
-			return r.stored(), err
+			return r.outcome()
 		}
 		state := result["requestState"]
 		if err := g.askClient(ctx, j, result); err != nil {

@@ -40,7 +40,8 @@ type tolerantConn struct{ sdk.Connection }
 
 func (c tolerantConn) Read(ctx context.Context) (jsonrpc.Message, error) {
 	for {
-		if msg, err := c.Connection.Read(ctx); !errors.Is(err, errRubbish) {
+		msg, err := c.Connection.Read(ctx)
+		if _, stray := errors.AsType[strayLine](err); !stray {
 			return msg, err
 		}
 	}

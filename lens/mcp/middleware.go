@@ -74,7 +74,7 @@ func (m *middleware) callTool(ctx context.Context, next sdk.MethodHandler, req *
 	// The handler's own result goes out as it is, unless the gate has another.
 	var own sdk.Result
 	var ownText json.RawMessage
-	c.send = func(ctx context.Context, p params, _ bool) (reply, error) {
+	c.send = func(ctx context.Context, p params, _ func(reply)) (reply, error) {
 		approved := &sdk.CallToolRequest{Session: req.Session, Extra: req.Extra, Params: new(sdk.CallToolParamsRaw)}
 		err := json.Unmarshal(p.encode(), approved.Params)
 		if err == nil {

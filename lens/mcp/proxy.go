@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -27,13 +28,10 @@ var errClientGone = errors.New("the client has gone")
 // Proxy relays between one client and one server, and gates the tool calls. It
 // works on JSON-RPC messages, so all else passes unchanged in every protocol
 // version. It returns when ctx ends or either side does, having closed both; the
-// error is nil unless the server failed. Name the server in cfg.Target.
+// error is nil unless one of them failed. Name the server in cfg.Target.
 func Proxy(ctx context.Context, client, server sdk.Transport, cfg lens.Config, opts *Options) error {
 	if cfg.Target == "" {
 		return errors.New("mcp: a proxy needs Config.Target, or two servers could share an approval")
-	}
-	if cfg.Screen == nil { // unless opts name folders, the server's paths are not this machine's
-		cfg.Screen = func(string, any) lens.Screening { return lens.Screening{} }
 	}
 	g, err := newGate(cfg, opts)
 	if err != nil {
@@ -46,7 +44,7 @@ func Proxy(ctx context.Context, client, server sdk.Transport, cfg lens.Config, o
 		return err
 	}
 	defer p.client.Close()
-	if p.server, err = dial(life, server, g.Timeout, p.fromServer); err != nil {
+	if p.server, err = dial(life, server, g.Options, p.fromServer); err != nil {
 		return fmt.Errorf("starting the server: %w", err)
 	}
 	go func() { g.leave(p.readClient(life)) }()
@@ -57,6 +55,9 @@ func Proxy(ctx context.Context, client, server sdk.Transport, cfg lens.Config, o
 	}
 	g.leave(errClientGone)
 	failure := context.Cause(p.server.down)
+	if cause := context.Cause(p.leaving); failure == nil && !errors.Is(cause, errClientGone) {
+		failure = cause
+	}
 
 	// Requests under way get a moment to finish, and then an error.
 	deadline := time.AfterFunc(grace, p.server.close)
@@ -87,11 +88,16 @@ func (p *proxy) toClient(msg jsonrpc.Message) {
 func (p *proxy) readClient(ctx context.Context) error {
 	for {
 		msg, err := p.client.Read(ctx)
-		if err != nil {
-			if !errors.Is(err, io.EOF) && p.leaving.Err() == nil {
-				p.Logger.Error("reading from the client failed", "error", err)
-			}
+		if line, stray := errors.AsType[strayLine](err); stray {
+			p.Logger.Warn("the client sent " + line.Error())
+			p.toClient(&jsonrpc.Response{ID: line.id(), Error: &jsonrpc.Error{
+				Code: jsonrpc.CodeParseError, Message: "the message is not JSON-RPC, or is nested too deeply",
+			}})
+			continue
+		} else if errors.Is(err, io.EOF) {
 			return errClientGone
+		} else if err != nil {
+			return fmt.Errorf("reading from the client: %w", err)
 		}
 		switch req, _ := msg.(*jsonrpc.Request); {
 		case req == nil:
@@ -153,13 +159,13 @@ func (p *proxy) serve(ctx context.Context, req *jsonrpc.Request) {
 }
 
 func (p *proxy) relay(ctx context.Context, sent *exchange) reply {
-	r, err := sent.wait(ctx, 0)
+	r, err := sent.wait(ctx, nil)
 	if err != nil {
 		return reply{err: &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: err.Error()}}
 	}
 	if sent.request.Method == "tools/list" && r.err == nil {
 		p.stale.Store(true) // the model is about to see this list, so the gate must too
-		if page := objectOf(r.result); page.text("nextCursor") == "" {
+		if page := objectOf(r.result); page.text("nextCursor") == "" && !bytes.Contains(r.result, []byte(`"name":"`+ContinueTool+`"`)) {
 			page.appendTo("tools", json.RawMessage(continueDefinition))
 			r.result = page.encode()
 		}
@@ -177,14 +183,11 @@ func (p *proxy) callTool(ctx context.Context, req *jsonrpc.Request) reply {
 		}
 	}
 	c.list = func(ctx context.Context, fresh bool) ([]admission.Tool, error) { return p.list(ctx, meta, fresh) }
-	c.send = func(ctx context.Context, approved params, patient bool) (reply, error) {
+	c.send = func(ctx context.Context, approved params, late func(reply)) (reply, error) {
 		// The server's request ends with the wait for it, not with the client's.
 		sending := context.WithValue(context.WithoutCancel(ctx), schemaKey{}, p.tools.get(approved.name()).InputSchema)
 		sent := p.server.start(sending, &jsonrpc.Request{ID: req.ID, Method: "tools/call", Params: approved.encode()})
-		if patient {
-			return sent.wait(ctx, grace)
-		}
-		return sent.wait(ctx, 0)
+		return sent.wait(ctx, late)
 	}
 	return p.handle(ctx, c)
 }
@@ -205,7 +208,7 @@ func (p *proxy) list(ctx context.Context, meta params, fresh bool) ([]admission.
 		if cursor != "" {
 			ask["cursor"] = quote(cursor)
 		}
-		r, err := p.server.start(ctx, &jsonrpc.Request{ID: ownID(), Method: "tools/list", Params: ask.encode()}).wait(ctx, 0)
+		r, err := p.server.start(ctx, &jsonrpc.Request{ID: ownID(), Method: "tools/list", Params: ask.encode()}).wait(ctx, nil)
 		if r.err != nil {
 			err = r.err
 		}

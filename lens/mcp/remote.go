@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"bytes"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -169,7 +170,24 @@ func (r *remote) RoundTrip(req *http.Request) (*http.Response, error) {
 	if opening && err == nil && !strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
 		return nil, errors.Join(errors.New("no stream"), resp.Body.Close())
 	}
+	expired := err == nil && resp.StatusCode == http.StatusNotFound && req.Header.Get("Mcp-Session-Id") != ""
+	if err == nil && req.Method == http.MethodPost && resp.StatusCode/100 == 4 && !expired {
+		err = asRefusal(resp)
+	}
 	return resp, err
+}
+
+// asRefusal gives a client error the body of a JSON-RPC one, without which the SDK
+// would end the whole session over one request.
+func asRefusal(resp *http.Response) error {
+	body, err := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
+	if msg, _ := jsonrpc.DecodeMessage(body); msg == nil {
+		body = fmt.Appendf(nil, `{"jsonrpc":"2.0","id":0,"error":{"code":%d,"message":"the server refused the request with HTTP status %d"}}`,
+			jsonrpc.CodeInvalidRequest, resp.StatusCode)
+	}
+	err = errors.Join(err, resp.Body.Close())
+	resp.StatusCode, resp.Body = http.StatusBadRequest, io.NopCloser(bytes.NewReader(body))
+	return err
 }
 
 func (r *remote) Close() error {

@@ -171,6 +171,10 @@ func (r *rig) serve() sdk.Transport {
 			http.Error(w, "who are you?", http.StatusUnauthorized)
 			return
 		}
+		if req.ContentLength > 2000 {
+			http.Error(w, "too much", http.StatusRequestEntityTooLarge)
+			return
+		}
 		handler.ServeHTTP(w, req)
 	}))
 	r.Cleanup(web.Close)

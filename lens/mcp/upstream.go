@@ -1,12 +1,14 @@
 package mcp
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -19,6 +21,7 @@ import (
 type upstream struct {
 	conn    sdk.Connection
 	timeout time.Duration
+	logger  *slog.Logger
 	down    context.Context // ends, with the reason, when the server does
 	fail    context.CancelCauseFunc
 	close   func()
@@ -26,8 +29,10 @@ type upstream struct {
 	mu      sync.Mutex
 	waiting map[jsonrpc.ID]*exchange
 	asking  map[jsonrpc.ID]bool // the server's requests that the client has yet to answer
-	heard   time.Time
-	written chan struct{} // closed when all that was posted so far is written
+	heard   time.Time           // when it last showed that it is working
+	strayed bool                // it has printed something else than a message
+	chatty  bool                // and has answered afterwards, so that is only its way
+	written chan struct{}       // closed when all that was posted so far is written
 }
 
 // An exchange is one request to the server.
@@ -39,13 +44,13 @@ type exchange struct {
 	abandon context.CancelFunc // over HTTP, closes the request's stream
 }
 
-func dial(ctx context.Context, server sdk.Transport, timeout time.Duration, receive func(*jsonrpc.Request)) (*upstream, error) {
+func dial(ctx context.Context, server sdk.Transport, opts Options, receive func(*jsonrpc.Request)) (*upstream, error) {
 	conn, err := server.Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	u := &upstream{
-		conn: conn, timeout: timeout, written: make(chan struct{}),
+		conn: conn, timeout: opts.Timeout, logger: opts.Logger, written: make(chan struct{}),
 		waiting: map[jsonrpc.ID]*exchange{}, asking: map[jsonrpc.ID]bool{},
 	}
 	close(u.written)
@@ -61,9 +66,10 @@ func dial(ctx context.Context, server sdk.Transport, timeout time.Duration, rece
 func (u *upstream) read(ctx context.Context, receive func(*jsonrpc.Request)) error {
 	for {
 		msg, err := u.conn.Read(ctx)
-		switch {
-		case errors.Is(err, errRubbish):
-			u.doubt(err)
+		switch line, stray := errors.AsType[strayLine](err); {
+		case stray:
+			u.logger.Warn("the server printed " + line.Error())
+			u.doubt(line)
 		case errors.Is(err, io.EOF):
 			return errors.New("the server closed the connection")
 		case err != nil:
@@ -80,8 +86,8 @@ func (u *upstream) read(ctx context.Context, receive func(*jsonrpc.Request)) err
 func (u *upstream) take(msg jsonrpc.Message) *jsonrpc.Request {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.heard = time.Now()
 	if response, ok := msg.(*jsonrpc.Response); ok {
+		u.chatty = u.strayed
 		if e := u.waiting[response.ID]; e != nil {
 			delete(u.waiting, response.ID)
 			e.answer <- response
@@ -89,16 +95,22 @@ func (u *upstream) take(msg jsonrpc.Message) *jsonrpc.Request {
 		return nil
 	}
 	req := msg.(*jsonrpc.Request)
-	if req.IsCall() {
+	if u.heard = time.Now(); req.IsCall() {
 		u.asking[req.ID] = true
+	} else if req.Method == "notifications/cancelled" {
+		delete(u.asking, cancelledID(req))
 	}
 	return req
 }
 
 // doubt tells every exchange that its answer may have been garbled.
-func (u *upstream) doubt(err error) {
+func (u *upstream) doubt(line strayLine) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
+	if u.strayed = true; u.chatty && !bytes.Contains(line, []byte("jsonrpc")) {
+		return
+	}
+	err := errors.New("the server printed something that is not MCP, and no answer")
 	for _, e := range u.waiting {
 		select {
 		case e.rubbish <- err:
@@ -144,10 +156,17 @@ func (u *upstream) start(ctx context.Context, req *jsonrpc.Request) *exchange {
 	return e
 }
 
-// wait returns the server's answer, or an error if there will be none. If ctx
-// ends, it tells the server, and listens for a late answer for so much longer.
-func (e *exchange) wait(ctx context.Context, late time.Duration) (reply, error) {
-	defer e.end()
+// wait returns the server's answer, or an error if none is to be expected. If ctx
+// ends, it tells the server. Given a function for a late answer, it then waits a
+// moment longer, and goes on listening after it has returned.
+func (e *exchange) wait(ctx context.Context, late func(reply)) (_ reply, err error) {
+	defer func() {
+		if err == nil || late == nil {
+			e.end()
+		} else {
+			go e.linger(late)
+		}
+	}()
 	silence := time.NewTimer(e.timeout)
 	defer silence.Stop()
 	var giveUp <-chan time.Time
@@ -161,13 +180,15 @@ func (e *exchange) wait(ctx context.Context, late time.Duration) (reply, error) 
 				return reply{}, context.Cause(e.down)
 			}
 		case <-ended:
-			ended, why, giveUp = nil, context.Cause(ctx), time.After(late)
+			if ended, why, giveUp = nil, context.Cause(ctx), time.After(0); late != nil {
+				giveUp = time.After(grace)
+			}
 			if !errors.Is(why, errClientGone) {
 				e.cancel(why)
 			}
 		case why = <-rubbish:
 			if rubbish = nil; !e.openEnded() {
-				giveUp = time.After(grace)
+				giveUp = time.After(2 * grace)
 			}
 		case <-giveUp:
 			return reply{}, why
@@ -180,6 +201,18 @@ func (e *exchange) wait(ctx context.Context, late time.Duration) (reply, error) 
 			e.cancel(why)
 			return reply{}, why
 		}
+	}
+}
+
+func (e *exchange) linger(late func(reply)) {
+	defer e.end()
+	select {
+	case response := <-e.answer:
+		if r, err := replyTo(response); err == nil {
+			late(r)
+		}
+	case <-e.down.Done():
+	case <-time.After(e.timeout):
 	}
 }
 
@@ -218,6 +251,9 @@ func (e *exchange) cancel(why error) {
 		notice = &jsonrpc.Request{Method: "notifications/cancelled", Params: params{"requestId": id, "reason": quote(why.Error())}.encode()}
 	}
 	e.post(context.Background(), notice)
+	if objectOf(e.request.Params).stateless() {
+		e.abandon()
+	}
 }
 
 func cancelledID(notice *jsonrpc.Request) jsonrpc.ID {

@@ -14,7 +14,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/internal/canon"
 	"github.com/ailens/ailens/lens"
 )
@@ -23,11 +22,13 @@ import (
 // the gate does not understand passes through it whole.
 type params map[string]json.RawMessage
 
-// objectOf returns an empty object for anything that is not one. It leaves judging
-// the members to admission, or to their reader.
+// lenient leaves judging a message's parts to admission, or to their reader.
+var lenient = jsonv2.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+// objectOf returns an empty object for anything that is not one.
 func objectOf(text json.RawMessage) params {
 	var members map[string]jsontext.Value
-	_ = jsonv2.Unmarshal(text, &members, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	_ = jsonv2.Unmarshal(text, &members, lenient)
 	p := make(params, len(members))
 	for key, value := range members {
 		p[key] = json.RawMessage(value)
@@ -85,13 +86,16 @@ type reply struct {
 // errorMark begins a stored outcome that is an error. A result is an object.
 const errorMark = '['
 
-// stored returns the reply as a job's output.
-func (r reply) stored() json.RawMessage {
-	if r.err == nil {
-		return r.result
+// outcome returns the reply as a job's output, and an error if it tells of one.
+func (r reply) outcome() (json.RawMessage, error) {
+	stored := r.result
+	if r.err != nil {
+		stored, _ = json.Marshal([]*jsonrpc.Error{r.err})
 	}
-	stored, _ := json.Marshal([]*jsonrpc.Error{r.err})
-	return stored
+	if r.err != nil || string(objectOf(r.result)["isError"]) == "true" {
+		return stored, errors.New("the server reported an error")
+	}
+	return stored, nil
 }
 
 func replyOf(stored json.RawMessage) reply {
@@ -121,11 +125,9 @@ func (p params) errorReply(text string) reply {
 func (p params) replyFor(res lens.Result) reply {
 	switch {
 	case res.Status == lens.AwaitingApproval:
-		return p.errorReply(fmt.Sprintf("%s It is pending as request %s (%s). Tell the user, and do not try another way. "+
-			`When they have answered, make the same call again or call %s with {"request": "%[2]s"}.`,
-			res.Text(), res.Request, cmp.Or(res.Refusal, string(lens.AwaitingApproval)), ContinueTool))
-	case errors.Is(res.Err, authority.ErrOutcomeUnknown):
-		return p.errorReply(fmt.Sprintf("%s (%v)", res.Text(), res.Err))
+		why := strings.Join(slices.Insert(slices.Clone(res.Reasons), 0, cmp.Or(res.Refusal, string(res.Status))), "; ")
+		return p.errorReply(fmt.Sprintf("%s It is pending as request %s (%s). Tell the user. "+
+			`When they have answered, make the same call again or call %s with {"request": "%[2]s"}.`, res.Text(), res.Request, why, ContinueTool))
 	case len(res.Output) == 0:
 		return p.errorReply(res.Text())
 	}

@@ -59,7 +59,7 @@ var (
 	commandKeys = strings.Fields("command cmd script args argv")
 	textKeys    = strings.Fields("content contents text body message description title pattern patterns query prompt")
 
-	looking = strings.Fields("list ls tree info stat search find status log diff create mkdir")
+	looking = strings.Fields("get read list ls tree info stat search find status log diff create mkdir")
 	moving  = strings.Fields("move mv rename delete remove rm rmdir copy cp link symlink archive zip")
 )
 
@@ -71,7 +71,7 @@ func (s *Screen) Call(tool string, args any) Finding {
 	var found arguments
 	if found.collect("", args); len(found.paths)+len(found.words) == 0 {
 		return Finding{}
-	} else if len(found.paths)+len(found.words) > maxPaths {
+	} else if len(found.paths) > maxPaths {
 		return Finding{Deny: "the call names more than the limit of 10000 paths"}
 	}
 	s.mu.Lock()
@@ -86,19 +86,31 @@ func (s *Screen) Call(tool string, args any) Finding {
 			result.Ask = "a path cannot be resolved to one place; an absolute one may be"
 		}
 	}
-	for _, word := range found.words {
-		resolved, written, _ := readings(word, bases)
-		places = append(append(places, resolved...), written...)
-	}
 	slices.Sort(result.Paths)
 	result.Paths = slices.Compact(result.Paths)
-	s.guard(tool, append(places, result.Paths...), &result)
+	var maybe []string
+	for _, word := range found.words {
+		if startsSomewhere(word, bases) {
+			resolved, written, _ := readings(word, bases)
+			maybe = append(append(maybe, resolved...), written...)
+		}
+	}
+	s.guard(tool, append(places, result.Paths...), maybe, &result)
 	return result
+}
+
+// startsSomewhere spares resolving the many strings that only look like paths.
+func startsSomewhere(word string, bases []string) bool {
+	first, _, _ := strings.Cut(filepath.ToSlash(filepath.Clean(word)), "/")
+	return looksAbsolute(word) || slices.ContainsFunc(bases, func(base string) bool {
+		_, err := os.Lstat(filepath.Join(base, first))
+		return err == nil
+	})
 }
 
 // guard keeps the model from the approver's key, the store and its own policy.
 // A folder above them gives the same access to a tool that moves or reads it whole.
-func (s *Screen) guard(tool string, places []string, result *Finding) {
+func (s *Screen) guard(tool string, places, maybe []string, result *Finding) {
 	var protected []string
 	for _, path := range s.protected {
 		resolved, written, _ := readings(path, nil)
@@ -107,9 +119,9 @@ func (s *Screen) guard(tool string, places []string, result *Finding) {
 	named := func(verbs []string) bool {
 		return slices.ContainsFunc(words(tool), func(word string) bool { return slices.Contains(verbs, word) })
 	}
-	for _, place := range places {
+	for i, place := range slices.Concat(places, maybe) {
 		for _, secret := range protected {
-			switch above := within(secret, place); {
+			switch above := i < len(places) && within(secret, place); {
 			case within(place, secret) || above && named(moving):
 				result.Deny = "the call leads to the gate's own files"
 			case above && !named(looking):
@@ -129,7 +141,7 @@ func within(path, folder string) bool {
 // arguments are the strings of a call that name files.
 type arguments struct {
 	paths []string
-	words []string // parts of command lines, which are guarded but not reported
+	words []string // other strings that could be paths, which are guarded but not reported
 }
 
 // collect goes by the last word of a value's key, and failing that by its looks.
@@ -138,6 +150,9 @@ func (a *arguments) collect(key string, value any) {
 	case map[string]any:
 		for _, name := range slices.Sorted(maps.Keys(v)) {
 			last := append([]string{""}, words(name)...)
+			if n := len(last); n > 2 && last[n-1] == "name" { // file_name
+				last = last[:n-1]
+			}
 			a.collect(last[len(last)-1], v[name])
 		}
 	case []any:
@@ -149,12 +164,14 @@ func (a *arguments) collect(key string, value any) {
 		case slices.Contains(textKeys, key):
 		case slices.Contains(commandKeys, key):
 			for word := range strings.FieldsFuncSeq(v, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`"'=<>|;&()`, r) }) {
-				if strings.ContainsAny(word, `/\`) && !isURL(word) {
+				if strings.ContainsAny(word, `/\.`) {
 					a.words = append(a.words, word)
 				}
 			}
-		case slices.Contains(pathKeys, key) && !isURL(v), looksAbsolute(v):
+		case slices.Contains(pathKeys, key), len(v) > 1 && looksAbsolute(v):
 			a.paths = append(a.paths, v)
+		case strings.ContainsAny(v, `/\.`) && !strings.Contains(v, "\n"):
+			a.words = append(a.words, v)
 		}
 	}
 }

@@ -25,23 +25,23 @@ const (
 func readings(text string, bases []string) (resolved, written []string, sure bool) {
 	// Some servers strip quotes and spaces, expand variables, or match patterns.
 	plain := strings.Trim(text, " \t\r\n\"'")
-	sure = plain == text && !strings.HasPrefix(plain, "$") && !strings.HasPrefix(plain, "%") && !strings.Contains(plain, "*")
-	plain, ok := expand(plain)
-	if !ok || len(plain) > maxLength {
-		return nil, nil, false
+	expanded, ok := expand(plain)
+	sure = ok && plain == text && !strings.HasPrefix(expanded, "$") && !strings.HasPrefix(expanded, "%") &&
+		(!strings.Contains(plain, "*") || strings.Contains(plain, " "))
+	var spellings []string
+	if ok && !isURL(plain) {
+		spellings = append(spellings, expanded)
 	}
-	if filepath.IsAbs(plain) {
-		bases = []string{""}
+	// Others take any text for a relative path: to them, "file:/x#/../../y" is "y".
+	if first, _, _ := strings.Cut(filepath.ToSlash(text), "/"); !slices.Contains(spellings, text) &&
+		!within(filepath.Clean(text), first) {
+		spellings, sure = append(spellings, text), false
 	}
-	for _, base := range bases {
-		full := plain
-		if base != "" {
-			full = base + string(filepath.Separator) + plain
-		}
+	for _, path := range absolute(spellings, bases) {
 		// The system takes link/.. to the parent of the link's target. Most
 		// servers tidy the path first, and get the parent of the link.
-		written = append(written, filepath.Clean(full))
-		for _, spelling := range slices.Compact([]string{filepath.Clean(full), full}) {
+		written = append(written, filepath.Clean(path))
+		for _, spelling := range slices.Compact([]string{filepath.Clean(path), path}) {
 			if place, err := resolve(spelling); err != nil || !utf8.ValidString(place) {
 				sure = false
 			} else if !slices.Contains(resolved, place) {
@@ -49,14 +49,27 @@ func readings(text string, bases []string) (resolved, written []string, sure boo
 			}
 		}
 	}
-	return resolved, written, sure && len(resolved) == 1
+	return resolved, written, sure && (len(resolved) == 1 || isURL(plain))
+}
+
+func absolute(spellings, bases []string) (paths []string) {
+	for _, spelling := range spellings {
+		if filepath.IsAbs(spelling) {
+			paths = append(paths, spelling)
+			continue
+		}
+		for _, base := range bases {
+			paths = append(paths, base+string(filepath.Separator)+spelling)
+		}
+	}
+	return paths
 }
 
 // expand turns a file: URL or a path from the user's home into a plain one.
 func expand(text string) (string, bool) {
 	if len(text) > 5 && strings.EqualFold(text[:5], "file:") {
 		u, err := url.Parse(text)
-		if err != nil || u.Path == "" || u.Host != "" && u.Host != "localhost" {
+		if err != nil || u.Path == "" || strings.ContainsAny(text, "?#") || u.Host != "" && u.Host != "localhost" {
 			return "", false
 		}
 		if drive := u.Path[1:]; filepath.VolumeName(drive) != "" {
@@ -76,6 +89,9 @@ func expand(text string) (string, bool) {
 // resolve follows an absolute path as far as it exists, and keeps the rest. Unlike
 // filepath.EvalSymlinks it follows a dangling link, as a write would.
 func resolve(path string) (string, error) {
+	if len(path) > maxLength {
+		return "", errors.New("the path is too long")
+	}
 	at, todo := split(path)
 	for links := 0; len(todo) > 0; {
 		name := todo[0]
