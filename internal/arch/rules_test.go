@@ -66,6 +66,7 @@ var layers = map[string]layer{
 	"authority/issuer":    {reach: []ban{inAuthority, noOPA, noDriver}},
 	"authority/storetest": {reach: []ban{inAuthority, noOPA, noDriver}},
 	"authority/sqlite":    {reach: []ban{inAuthority, noOPA, noIssuer}},
+	"retrieval":           {reach: []ban{alone("admission", "policy", "authority"), noOPA, noDriver}},
 	"trace":               noLayers,
 	"lens":                inLens("golang.org/x/text/unicode/norm"),
 	"lens/mcp": inLens("github.com/modelcontextprotocol/go-sdk/mcp", "github.com/modelcontextprotocol/go-sdk/jsonrpc",
@@ -76,6 +77,8 @@ var layers = map[string]layer{
 	"internal/refusal": noLayers,
 	"internal/visible": noLayers,
 	"internal/testenv": noLayers,
+
+	"internal/textfile": noLayers,
 
 	// Hosts wire everything together.
 	"cmd":                {},

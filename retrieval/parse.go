@@ -1,0 +1,187 @@
+package retrieval
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"github.com/yuin/goldmark/ast"
+	"github.com/yuin/goldmark/parser"
+	"github.com/yuin/goldmark/text"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/ailens/ailens/internal/textfile"
+	"github.com/ailens/ailens/retrieval/internal/readable"
+)
+
+// ParseHTML returns the title, text and headings of the part of a page that a
+// person would read: no scripts, hidden text or navigation. It fetches nothing,
+// so text that only a linked style sheet or a script hides is kept.
+func ParseHTML(data []byte) (Document, error) {
+	page, err := readable.Extract(data)
+	doc := Document{Title: page.Title, Text: page.Text}
+	for _, h := range page.Headings {
+		doc.Headings = append(doc.Headings, Heading(h))
+	}
+	return doc, err
+}
+
+// ParseMarkdown returns a file's text as written, with its headings. It takes
+// title, url and private from YAML front matter, and otherwise the title from
+// an opening heading.
+func ParseMarkdown(data []byte) (Document, error) {
+	doc, err := parseText(data)
+	if err == nil {
+		err = takeFrontMatter(&doc)
+	}
+	if err != nil {
+		return Document{}, err
+	}
+	doc.Headings = markdownHeadings(doc.Text)
+	if len(doc.Headings) > 0 && doc.Headings[0].Level == 1 {
+		doc.Title = cmp.Or(doc.Title, doc.Headings[0].Title)
+	}
+	return doc, nil
+}
+
+func parseText(data []byte) (Document, error) {
+	text, err := textfile.Decode(data)
+	return Document{Text: text}, err
+}
+
+// shallow opens no list or quote within another. No section starts there, and
+// deep nesting takes the parser quadratic time.
+type shallow struct{ parser.BlockParser }
+
+func (s shallow) Open(parent ast.Node, r text.Reader, pc parser.Context) (ast.Node, parser.State) {
+	if parent.Kind() != ast.KindDocument && parent.Kind() != ast.KindList {
+		return nil, parser.NoChildren
+	}
+	return s.BlockParser.Open(parent, r, pc)
+}
+
+func markdownHeadings(source string) []Heading {
+	kinds := parser.DefaultBlockParsers()
+	for i, kind := range kinds {
+		if p, ok := kind.Value.(parser.BlockParser); ok && bytes.ContainsAny(p.Trigger(), "*>") {
+			kinds[i].Value = shallow{p}
+		}
+	}
+	blocks := parser.NewParser(parser.WithBlockParsers(kinds...))
+	var headings []Heading
+	for n := blocks.Parse(text.NewReader([]byte(source))).FirstChild(); n != nil; n = n.NextSibling() {
+		h, ok := n.(*ast.Heading)
+		if !ok || h.Lines().Len() == 0 {
+			continue
+		}
+		first, last := h.Lines().At(0).Start, h.Lines().At(h.Lines().Len()-1).Stop
+		start, end := strings.LastIndexByte(source[:first], '\n')+1, lineEnd(source, last-1)
+		if !strings.Contains(source[start:first], "#") {
+			end = lineEnd(source, end) // its underline
+		}
+		headings = append(headings, Heading{h.Level, strings.Join(strings.Fields(source[first:last]), " "), start, end})
+	}
+	return headings
+}
+
+// lineEnd returns the offset after the line that holds s[i].
+func lineEnd(s string, i int) int {
+	if n := strings.IndexByte(s[i:], '\n'); n >= 0 {
+		return i + n + 1
+	}
+	return len(s)
+}
+
+// maxFrontMatter bounds what the YAML parser, which is not linear, is given.
+const maxFrontMatter = 64 << 10
+
+var (
+	opensFrontMatter = regexp.MustCompile(`\A\s*(---|\+\+\+)`)
+	frontMatter      = regexp.MustCompile(`\A\s*---[ \t]*\n((?s:.*?)\n)(?:---|\.\.\.)[ \t]*(?:\n|\z)`)
+	saysPrivate      = regexp.MustCompile(`(?im)^\W*private\W*[:=]`)
+)
+
+// takeFrontMatter reads the front matter and leaves spaces in its place, so
+// that positions still count from the start of the file.
+func takeFrontMatter(doc *Document) error {
+	head := doc.Text[:min(len(doc.Text), maxFrontMatter)]
+	if !opensFrontMatter.MatchString(head) {
+		return nil
+	}
+	var fields map[string]yaml.Node
+	match := frontMatter.FindStringSubmatch(head)
+	if match == nil || yaml.Unmarshal([]byte(match[1]), &fields) != nil || len(fields) == 0 {
+		if match != nil {
+			head = match[1]
+		}
+		// It may be mere text under a rule, but a slip must not publish a file.
+		if saysPrivate.MatchString(head) {
+			return errors.New(`its front matter names "private", but is not YAML between two --- lines`)
+		}
+		return nil
+	}
+	for key, value := range fields {
+		if strings.EqualFold(key, "private") {
+			var private bool
+			if value.Decode(&private) != nil {
+				return errors.New(`"private" in its front matter must be true or false`)
+			}
+			doc.Private = doc.Private || private
+		}
+	}
+	doc.Title, doc.URL = cmp.Or(fields["title"].Value, fields["Title"].Value), fields["url"].Value
+	blank := []byte(match[0])
+	for i, c := range blank {
+		if c != '\n' {
+			blank[i] = ' '
+		}
+	}
+	doc.Text = string(blank) + doc.Text[len(blank):]
+	return nil
+}
+
+// maxBadLines is how many of a file's faults are listed one by one.
+const maxBadLines = 100
+
+// ParseLines reads JSON Lines, a document a line: "_id" and "text", and
+// optionally "title", "url", "contentHash" and "private". A line that cannot be
+// read is an exclusion under the file's name.
+func ParseLines(name string, data []byte) ([]Document, []Exclusion) {
+	var docs []Document
+	var excluded []Exclusion
+	for row, err := range textfile.Rows(data) {
+		if err == nil && row.ID == "" {
+			err = fmt.Errorf(`line %d: no "_id"`, row.Line)
+		}
+		switch {
+		case err == nil:
+			if strings.TrimSpace(row.Text) == "" && row.Hash == "" {
+				row.Text = row.Title
+			}
+			docs = append(docs, Document{ID: row.ID, URL: row.URL, Title: row.Title, Text: row.Text, Hash: row.Hash, Private: row.Private})
+		case len(excluded) < maxBadLines:
+			excluded = append(excluded, *exclude(name, Unreadable, "%v", err))
+		case len(excluded) == maxBadLines:
+			excluded = append(excluded, *exclude(name, Unreadable, "more lines, from line %d on", row.Line))
+		default:
+			excluded[maxBadLines].Count++
+		}
+	}
+	if len(docs)+len(excluded) == 0 {
+		return nil, []Exclusion{*exclude(name, Empty, "no lines")}
+	}
+	return docs, excluded
+}
+
+// address returns the URL of a file, or of a document in it, under base.
+func address(base, name, id string) string {
+	relative := (&url.URL{Path: name, Fragment: id}).String()
+	if base == "" {
+		return relative
+	}
+	return strings.TrimSuffix(base, "/") + "/" + strings.TrimPrefix(relative, "./")
+}

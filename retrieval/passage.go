@@ -1,0 +1,167 @@
+package retrieval
+
+import (
+	"crypto/sha256"
+	"hash/maphash"
+	"iter"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// A passage is the unit that is ranked: a slice of one section. It holds all
+// that packing asks about its text, so a query never reads that.
+type passage struct {
+	section          string
+	start, end, line int32
+	tokens           int32
+	sum              [sha256.Size]byte
+	wording          uint64 // equal for texts that differ only in spacing
+}
+
+var wordingSeed = maphash.MakeSeed()
+
+func newPassage(text, section string, start, end, line int) passage {
+	content := text[start:end]
+	return passage{
+		section, int32(start), int32(end), int32(line), int32(EstimateTokens(content)),
+		sha256.Sum256([]byte(content)), maphash.String(wordingSeed, strings.Join(strings.Fields(content), " ")),
+	}
+}
+
+// split cuts a document into passages of at most limit bytes. Between them
+// they hold all its text but the space around them.
+func split(doc *Document, limit int) []passage {
+	s := splitter{text: doc.Text, limit: limit, line: 1}
+	var path []Heading
+	start := 0
+	for i, h := range doc.Headings {
+		// A heading with nothing under it but a subheading goes with that.
+		if i == 0 || h.Level <= doc.Headings[i-1].Level || strings.TrimSpace(doc.Text[doc.Headings[i-1].End:h.Start]) != "" {
+			s.section(start, h.Start, path)
+			start = h.Start
+		}
+		for len(path) > 0 && path[len(path)-1].Level >= h.Level {
+			path = path[:len(path)-1]
+		}
+		path = append(path, h)
+	}
+	s.section(start, len(doc.Text), path)
+	return s.passages
+}
+
+type splitter struct {
+	text     string
+	limit    int
+	passages []passage
+
+	name          string // of the current section
+	line, counted int    // text[counted] is on that line
+}
+
+// section joins short paragraphs and cuts long ones.
+func (s *splitter) section(start, end int, path []Heading) {
+	titles := make([]string, len(path))
+	for i, h := range path {
+		titles[i] = clip(h.Title)
+	}
+	s.name = clip(strings.Join(titles, " > "))
+
+	target, scrap := s.limit/4, s.limit/32
+	at := start
+	for size := range s.pieces(s.text[start:end]) {
+		// A scrap, such as a heading, says little without what follows it.
+		if held := at - start; held+size > s.limit || held+size > target && held > scrap {
+			s.emit(start, at)
+			start = at
+		}
+		at += size
+	}
+	s.emit(start, end)
+}
+
+// pieces yields the sizes of the parts of text that should stay whole:
+// paragraphs, or failing that sentences, or words, or characters.
+func (s *splitter) pieces(text string) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for text != "" {
+			paragraph := text[:paragraphEnd(text)]
+			text = text[len(paragraph):]
+			if len(paragraph) <= s.limit {
+				if !yield(len(paragraph)) {
+					return
+				}
+				continue
+			}
+			for paragraph != "" {
+				size := cutWithin(paragraph[:sentenceEnd(paragraph, s.limit)], s.limit)
+				if paragraph = paragraph[size:]; !yield(size) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (s *splitter) emit(start, end int) {
+	content := strings.TrimLeftFunc(s.text[start:end], unicode.IsSpace)
+	if content == "" {
+		return
+	}
+	start = end - len(content)
+	end = start + len(strings.TrimRightFunc(content, unicode.IsSpace))
+	s.line += strings.Count(s.text[s.counted:start], "\n")
+	s.counted = start
+	s.passages = append(s.passages, newPassage(s.text, s.name, start, end, s.line))
+}
+
+// paragraphEnd returns the offset after the first blank line.
+func paragraphEnd(text string) int {
+	end := 0
+	for line := range strings.Lines(text) {
+		if end += len(line); strings.TrimSpace(line) == "" {
+			break
+		}
+	}
+	return end
+}
+
+// sentenceEnd returns the offset after the first sentence, or the end of text if
+// none ends within limit. Unicode's own rules end one at every line break, and
+// take quadratic time on some text.
+func sentenceEnd(text string, limit int) int {
+	var last rune
+	for i, r := range text[:min(limit, len(text))] {
+		if (r == ' ' || r == '\n' || last > unicode.MaxASCII && unicode.IsLetter(r)) && unicode.Is(unicode.Sentence_Terminal, last) {
+			return i
+		}
+		last = r
+	}
+	return len(text)
+}
+
+// cutWithin returns where to cut text to at most limit bytes: after a line or a
+// word if one ends in the second half, and never inside a character.
+func cutWithin(text string, limit int) int {
+	if len(text) <= limit {
+		return len(text)
+	}
+	for _, space := range []byte("\n \t") {
+		if i := strings.LastIndexByte(text[limit/2:limit], space); i >= 0 {
+			return limit/2 + i + 1
+		}
+	}
+	for limit > 1 && !utf8.RuneStart(text[limit]) {
+		limit--
+	}
+	return limit
+}
+
+// clip shortens a title or a section's path, visibly.
+func clip(label string) string {
+	const ellipsis = "…"
+	if len(label) <= maxLabelBytes {
+		return label
+	}
+	return label[:cutWithin(label, maxLabelBytes-len(ellipsis))] + ellipsis
+}
