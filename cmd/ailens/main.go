@@ -78,6 +78,7 @@ Exit status: 0 done; 1 something was refused or failed its check; 2 it could not
 		a.keyCommand(),
 		a.mcpCommand(),
 		a.policyCommand(),
+		a.exploreCommand(),
 		a.traceCommand(),
 	)
 	return root
