@@ -73,6 +73,9 @@ func main() {
 			log.Fatal(err)
 		}
 	}
+	if only.MatchString("Retrieval") {
+		printRetrieval()
+	}
 	pprof.StopCPUProfile()
 }
 
