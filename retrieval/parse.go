@@ -1,7 +1,6 @@
 package retrieval
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -9,9 +8,6 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/yuin/goldmark/ast"
-	"github.com/yuin/goldmark/parser"
-	"github.com/yuin/goldmark/text"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/ailens/ailens/internal/textfile"
@@ -23,11 +19,7 @@ import (
 // so text that only a linked style sheet or a script hides is kept.
 func ParseHTML(data []byte) (Document, error) {
 	page, err := readable.Extract(data)
-	doc := Document{Title: page.Title, Text: page.Text}
-	for _, h := range page.Headings {
-		doc.Headings = append(doc.Headings, Heading(h))
-	}
-	return doc, err
+	return Document{Title: page.Title, Text: page.Text, Headings: headings(page.Headings)}, err
 }
 
 // ParseMarkdown returns a file's text as written, with its headings. It takes
@@ -53,47 +45,13 @@ func parseText(data []byte) (Document, error) {
 	return Document{Text: text}, err
 }
 
-// shallow opens no list or quote within another. No section starts there, and
-// deep nesting takes the parser quadratic time.
-type shallow struct{ parser.BlockParser }
+func markdownHeadings(text string) []Heading { return headings(readable.MarkdownHeadings(text)) }
 
-func (s shallow) Open(parent ast.Node, r text.Reader, pc parser.Context) (ast.Node, parser.State) {
-	if parent.Kind() != ast.KindDocument && parent.Kind() != ast.KindList {
-		return nil, parser.NoChildren
+func headings(found []readable.Heading) (list []Heading) {
+	for _, h := range found {
+		list = append(list, Heading(h))
 	}
-	return s.BlockParser.Open(parent, r, pc)
-}
-
-func markdownHeadings(source string) []Heading {
-	kinds := parser.DefaultBlockParsers()
-	for i, kind := range kinds {
-		if p, ok := kind.Value.(parser.BlockParser); ok && bytes.ContainsAny(p.Trigger(), "*>") {
-			kinds[i].Value = shallow{p}
-		}
-	}
-	blocks := parser.NewParser(parser.WithBlockParsers(kinds...))
-	var headings []Heading
-	for n := blocks.Parse(text.NewReader([]byte(source))).FirstChild(); n != nil; n = n.NextSibling() {
-		h, ok := n.(*ast.Heading)
-		if !ok || h.Lines().Len() == 0 {
-			continue
-		}
-		first, last := h.Lines().At(0).Start, h.Lines().At(h.Lines().Len()-1).Stop
-		start, end := strings.LastIndexByte(source[:first], '\n')+1, lineEnd(source, last-1)
-		if !strings.Contains(source[start:first], "#") {
-			end = lineEnd(source, end) // its underline
-		}
-		headings = append(headings, Heading{h.Level, strings.Join(strings.Fields(source[first:last]), " "), start, end})
-	}
-	return headings
-}
-
-// lineEnd returns the offset after the line that holds s[i].
-func lineEnd(s string, i int) int {
-	if n := strings.IndexByte(s[i:], '\n'); n >= 0 {
-		return i + n + 1
-	}
-	return len(s)
+	return list
 }
 
 // maxFrontMatter bounds what the YAML parser, which is not linear, is given.

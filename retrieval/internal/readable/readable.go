@@ -1,4 +1,5 @@
-// Package readable extracts the text that a person would read on a web page.
+// Package readable extracts the text that a person would read on a web page, and
+// finds the headings there and in Markdown.
 package readable
 
 import (
