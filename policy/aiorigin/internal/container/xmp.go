@@ -1,0 +1,51 @@
+package container
+
+import (
+	"bytes"
+	"encoding/xml"
+	"strings"
+)
+
+const (
+	rdfSpace = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
+
+	maxXMPBytes = 4 << 20 // of one packet; the decoder keeps a frame for each open element
+)
+
+// Property returns the values of an XMP property, in each of the forms that RDF
+// allows: an attribute, an element's text or resource, or the items of a list.
+// A packet that is not well formed gives those that come before the fault.
+func (f *File) Property(name xml.Name) (values []string) {
+	add := func(value string) {
+		if value = strings.TrimSpace(value); value != "" {
+			values = append(values, value)
+		}
+	}
+	for _, packet := range f.XMP {
+		if !bytes.Contains(packet, []byte(name.Local)) {
+			continue
+		}
+		f.Damaged = f.Damaged || len(packet) > maxXMPBytes
+		decoder := xml.NewDecoder(bytes.NewReader(packet[:min(len(packet), maxXMPBytes)]))
+		decoder.Strict = false
+		inside := false
+		for token, err := decoder.Token(); err == nil; token, err = decoder.Token() {
+			switch token := token.(type) {
+			case xml.StartElement:
+				inside = inside || token.Name == name
+				for _, attr := range token.Attr {
+					if attr.Name == name || inside && attr.Name == (xml.Name{Space: rdfSpace, Local: "resource"}) {
+						add(attr.Value)
+					}
+				}
+			case xml.CharData:
+				if inside {
+					add(string(token))
+				}
+			case xml.EndElement:
+				inside = inside && token.Name != name
+			}
+		}
+	}
+	return values
+}
