@@ -86,7 +86,7 @@ func (f *File) inflate(compressed []byte) (text []byte) {
 func (f *File) readWebP() (complete bool) {
 	claimed := int64(binary.LittleEndian.Uint32(f.Data[4:])) + 8
 	at, end := riffHeader, int(min(claimed, int64(len(f.Data))))
-	f.Boxes = append(f.Boxes, Box{Name: "RIFF", End: at})
+	f.Boxes = append(f.Boxes, Box{Name: "WEBP", End: at})
 	for len(f.Boxes) < maxBoxes && end-at >= 8 {
 		size := binary.LittleEndian.Uint32(f.Data[at+4:])
 		if int64(size) > int64(end-at-8) {
