@@ -1,0 +1,125 @@
+package aiorigin
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+)
+
+// A Page is an HTML document to which presentations are applied. They only add
+// bytes to it, so undoing them gives back the very bytes of the original.
+//
+// The governed page needs no script: each note has a checkbox that reveals its
+// item. A Page is not safe for concurrent use.
+type Page struct {
+	original []byte
+	parts    []part // the page itself, then its items in document order
+	applied  map[int]Presentation
+}
+
+// A part is an item and its place in the original.
+type part struct {
+	Item
+	tag    int  // where its start tag's name ends; zero if that is not known
+	note   int  // where its note goes
+	parent int  // the part that encloses it
+	own    bool // it has an ai-disclosure attribute, which overrides its parent's
+}
+
+// ParsePage reads a document in UTF-8, or any encoding that extends ASCII. Its
+// URL and its AI-Disclosure header may be empty. A page that [Page.HTML] wrote
+// is read as its original with the same presentations applied.
+func ParsePage(html []byte, url, header string) (*Page, error) {
+	if bytes.HasPrefix(html, []byte("\xff\xfe")) || bytes.HasPrefix(html, []byte("\xfe\xff")) {
+		return nil, errors.New("the page is in UTF-16; save it as UTF-8")
+	}
+	if len(html) > 2*MaxPageBytes { // room for the marks
+		return nil, errPageSize
+	}
+	original, applied := unmark(html)
+	if len(original) > MaxPageBytes {
+		return nil, errPageSize
+	}
+	parts, err := findParts(original, Item{URL: url, Header: header})
+	if err != nil {
+		return nil, err
+	}
+	p := &Page{original: original, parts: parts, applied: map[int]Presentation{}}
+	// Removing marks that are not exactly ours could lose part of the page.
+	if len(original) != len(html) && (p.Apply(applied...) != nil || !bytes.Equal(p.HTML(), html)) {
+		return nil, errors.New("the page has ailens-note elements or data-ailens attributes that no longer fit it; start from the original")
+	}
+	return p, nil
+}
+
+var errPageSize = fmt.Errorf("the page is over the limit of %d bytes", MaxPageBytes)
+
+// Items returns the page itself, whose ID is "0", then its images and the
+// elements that declare their origin. Images in data: URLs can be judged as they
+// are; for the others, set [Item.Image] or [Item.Load].
+func (p *Page) Items() []Item {
+	items := make([]Item, len(p.parts))
+	for i, part := range p.parts {
+		items[i] = part.Item
+	}
+	return items
+}
+
+// Apply puts each presentation in place of any that its item had, so applying
+// one twice changes nothing. If it fails, it has applied none.
+func (p *Page) Apply(presentations ...Presentation) error {
+	for _, next := range presentations {
+		i, found := p.index(next.Item)
+		switch _, known := effects[next.Action]; {
+		case next.Version != presentationVersion:
+			return fmt.Errorf("a presentation has version %d, not %d", next.Version, presentationVersion)
+		case !found:
+			return fmt.Errorf("the page has no item %.40q", next.Item)
+		case next.Action == Show:
+		case !known:
+			return fmt.Errorf("unknown action %.40q", next.Action)
+		case i > 0 && p.parts[i].tag == 0:
+			return fmt.Errorf("the markup around item %d is too irregular to change", i)
+		}
+	}
+	for _, next := range presentations {
+		i, _ := p.index(next.Item)
+		if p.applied[i] = next; next.Action == Show {
+			delete(p.applied, i)
+		}
+	}
+	return nil
+}
+
+func (p *Page) index(id string) (i int, found bool) {
+	i, err := strconv.Atoi(id)
+	return i, err == nil && i >= 0 && i < len(p.parts) && p.parts[i].ID == id
+}
+
+// Applied returns the presentations in force, in document order.
+func (p *Page) Applied() (presentations []Presentation) {
+	for _, i := range slices.Sorted(maps.Keys(p.applied)) {
+		presentations = append(presentations, p.applied[i])
+	}
+	return presentations
+}
+
+// Undo removes an item's presentation, and reports whether it had one.
+func (p *Page) Undo(item string) bool {
+	return p.undo(func(applied Presentation) bool { return applied.Item == item }) > 0
+}
+
+// UndoPolicy removes all that the policy with this digest asked for, and
+// returns how many presentations that was.
+func (p *Page) UndoPolicy(digest string) int {
+	return p.undo(func(applied Presentation) bool { return applied.Policy == digest })
+}
+
+func (p *Page) undo(match func(Presentation) bool) int {
+	before := len(p.applied)
+	maps.DeleteFunc(p.applied, func(_ int, applied Presentation) bool { return match(applied) })
+	return before - len(p.applied)
+}
