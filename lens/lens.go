@@ -19,6 +19,7 @@ import (
 	"github.com/ailens/ailens/authority/coordinator"
 	"github.com/ailens/ailens/internal/origin"
 	"github.com/ailens/ailens/policy"
+	"github.com/ailens/ailens/policy/aiorigin"
 )
 
 // ErrRefused matches every refusal, and no outage. The kinds are in the packages
@@ -26,11 +27,11 @@ import (
 // [authority.ErrConsumed] and their neighbours.
 var ErrRefused = authority.ErrRefused
 
-var errNoStore = errors.New("lens: only Check works without Config.Store")
+var errNoStore = errors.New("lens: acting needs Config.Store")
 
 // Config says what a [Lens] is made of.
 type Config struct {
-	// Store keeps requests and the trace. Without one, only [Lens.Check] works.
+	// Store keeps requests and the trace. Without one, nothing can act or is recorded.
 	Store authority.Store
 	// Policy decides calls. Without one, every call needs approval.
 	Policy *policy.Policy
@@ -40,6 +41,8 @@ type Config struct {
 	// Target names where the tools run. Hosts that share a store and have
 	// different targets never run each other's requests.
 	Target string
+	// Filter judges content for [Lens.Govern]. Without a policy, it shows everything.
+	Filter aiorigin.Filter
 
 	// Screen, if set, looks at each admitted call before policy does. It gets the
 	// arguments decoded, with their defaults, and must not change them. A policy
@@ -65,6 +68,7 @@ type shared struct {
 	salt        []byte
 	target      string
 	screen      func(tool string, args any) Screening
+	filter      aiorigin.Filter
 
 	toolsMu sync.Mutex
 	workers map[string]func() // by tool, the function that removes its worker
@@ -81,6 +85,7 @@ func New(cfg Config) (*Lens, error) {
 		policy:   cfg.Policy,
 		target:   cfg.Target,
 		screen:   cfg.Screen,
+		filter:   cfg.Filter,
 		workers:  map[string]func(){},
 		captures: map[string]time.Time{},
 	}}

@@ -67,15 +67,22 @@ var layers = map[string]layer{
 	"authority/storetest": {reach: []ban{inAuthority, noOPA, noDriver}},
 	"authority/sqlite":    {reach: []ban{inAuthority, noOPA, noIssuer}},
 	"trace":               noLayers,
-	"lens":                inLens("golang.org/x/text/unicode/norm"),
+	"lens":                inLens("golang.org/x/text/unicode/norm", "policy/aiorigin"),
 	"lens/mcp": inLens("github.com/modelcontextprotocol/go-sdk/mcp", "github.com/modelcontextprotocol/go-sdk/jsonrpc",
 		"github.com/go-json-experiment/json", "github.com/go-json-experiment/json/jsontext"),
+
+	"policy/aiorigin": {
+		direct: []ban{{[]string{"net/http", opa}, "it fetches nothing, and leaves Rego to policy"}},
+		reach:  []ban{alone("admission", "authority", "retrieval"), noDriver},
+	},
 
 	"internal/canon":   noLayers,
 	"internal/origin":  noLayers,
 	"internal/refusal": noLayers,
 	"internal/visible": noLayers,
 	"internal/testenv": noLayers,
+
+	"internal/specimen": noLayers,
 
 	// Hosts wire everything together.
 	"cmd":                {},
@@ -123,6 +130,8 @@ var lensMayCall = []string{
 	"policy.Decision.Rewrite",
 	"policy.Decision.Rewrites",
 	"policy.Decision.Then",
+
+	"policy/aiorigin.Filter.Judge",
 
 	"authority.New",
 	"authority.Authority.Get",

@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"golang.org/x/net/html"
+	"golang.org/x/net/html/atom"
 )
 
 // A governed page has two kinds of mark: an attribute straight after a tag's
@@ -118,10 +119,10 @@ func unmark(page []byte) (original []byte, applied []Presentation) {
 	for t := range tokens(page) {
 		switch {
 		case inNote:
-			from, inNote = t.end, t.Type != html.EndTagToken || t.Data != noteTag
-		case t.opens() && t.Data == noteTag:
+			from, inNote = t.end, t.kind != html.EndTagToken || t.data != noteTag
+		case t.opens() && t.data == noteTag:
 			var p Presentation
-			value, _ := attribute(t.Attr, "data-presentation")
+			value, _ := attribute(t.attrs, "data-presentation")
 			_ = json.Unmarshal([]byte(value), &p) // Apply refuses what is left of a bad one
 			original, applied = append(original, page[from:t.start]...), append(applied, p)
 			from, inNote = t.end, true
@@ -135,12 +136,16 @@ func unmark(page []byte) (original []byte, applied []Presentation) {
 
 // A token is a piece of markup and its place in the source.
 type token struct {
-	html.Token
+	kind  html.TokenType
+	data  string // a tag's name, or text
+	atom  atom.Atom
+	attrs []html.Attribute
+
 	start, nameEnd, end int
 }
 
 func (t token) opens() bool {
-	return t.Type == html.StartTagToken || t.Type == html.SelfClosingTagToken
+	return t.kind == html.StartTagToken || t.kind == html.SelfClosingTagToken
 }
 
 func tokens(page []byte) iter.Seq[token] {
@@ -148,16 +153,17 @@ func tokens(page []byte) iter.Seq[token] {
 		z, inSVG := html.NewTokenizer(bytes.NewReader(page)), 0
 		for at := 0; z.Next() != html.ErrorToken; {
 			t := token{start: at, end: at + len(z.Raw())}
-			t.Token, at = z.Token(), t.end
+			read := z.Token()
+			t.kind, t.data, t.atom, t.attrs, at = read.Type, read.Data, read.DataAtom, read.Attr, t.end
 			if t.opens() {
 				t.nameEnd = t.start + bytes.IndexAny(page[t.start:t.end], " \t\r\n\f/>")
 			}
 			switch {
-			case t.Type == html.StartTagToken && t.Data == "svg":
+			case t.kind == html.StartTagToken && t.data == "svg":
 				inSVG++
-			case t.Type == html.EndTagToken && t.Data == "svg":
+			case t.kind == html.EndTagToken && t.data == "svg":
 				inSVG = max(inSVG-1, 0)
-			case t.Type == html.SelfClosingTagToken && inSVG > 0:
+			case t.kind == html.SelfClosingTagToken && inSVG > 0:
 				z.NextIsNotRawText() // there, <title/> and <style/> are complete
 			}
 			if !yield(t) {

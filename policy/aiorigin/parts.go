@@ -62,27 +62,27 @@ func (f *finder) probe(page []byte) (probes []insertion, bodyStart int) {
 	bom := len(page) - len(canon.TrimBOM(page))
 	bodyStart, begun, depth := bom, false, 0
 	for t := range tokens(page) {
-		if t.opens() && (slices.Contains(probed, t.DataAtom) || slices.ContainsFunc(t.Attr, declares)) {
+		if t.opens() && (slices.Contains(probed, t.atom) || slices.ContainsFunc(t.attrs, declares)) {
 			probes = append(probes, insertion{t.nameEnd, fmt.Sprintf(` %s="%d"`, probeAttribute, len(f.probed))})
 			f.probed = append(f.probed, token{start: t.start, nameEnd: t.nameEnd})
 		}
 		switch {
 		case begun:
 			continue
-		case slices.Contains(withText, t.DataAtom) && t.opens():
+		case slices.Contains(withText, t.atom) && t.opens():
 			depth++
-		case slices.Contains(withText, t.DataAtom):
+		case slices.Contains(withText, t.atom):
 			depth = max(depth-1, 0)
 		case depth > 0:
-		case t.opens() && t.DataAtom == atom.Body:
+		case t.opens() && t.atom == atom.Body:
 			bodyStart, begun = t.end, true
 		case t.opens():
-			begun = !slices.Contains(inHead, t.DataAtom)
-		case t.Type == html.TextToken:
-			begun = strings.Trim(t.Data, "\ufeff \t\r\n\f") != ""
+			begun = !slices.Contains(inHead, t.atom)
+		case t.kind == html.TextToken:
+			begun = strings.Trim(t.data, "\ufeff \t\r\n\f") != ""
 		}
 		// A comment may run on to the end of the file, and would swallow the note.
-		if !begun && depth == 0 && t.Type != html.CommentToken && (t.Type != html.DoctypeToken || page[t.end-1] == '>') {
+		if !begun && depth == 0 && t.kind != html.CommentToken && (t.kind != html.DoctypeToken || page[t.end-1] == '>') {
 			bodyStart = t.end
 		}
 	}
