@@ -78,6 +78,8 @@ Exit status: 0 done; 1 something was refused or failed its check; 2 it could not
 		a.keyCommand(),
 		a.mcpCommand(),
 		a.policyCommand(),
+		a.governCommand(),
+		a.trustCommand(),
 		a.traceCommand(),
 	)
 	return root

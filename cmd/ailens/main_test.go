@@ -31,6 +31,9 @@ func TestScripts(t *testing.T) {
 			"capture": capture,
 			"propose": propose,
 			"start":   start,
+
+			"specimens": specimens,
+			"mirror":    mirror,
 		},
 	})
 }
