@@ -62,6 +62,8 @@ func (s *Summary) Add(e Event) {
 		if s.grants = DataOf[Grants](e).removeFrom(s.grants); !s.request.ApprovedBy(s.grants) {
 			s.Outcome = "awaiting-approval"
 		}
+	case GovernStarted:
+		s.Outcome = "governed"
 	case JobStarted:
 		s.Outcome = "running"
 	case JobFinished:

@@ -26,10 +26,11 @@ import (
 	"github.com/ailens/ailens/policy/aiorigin/internal/c2pa"
 )
 
-// The default limits.
+// The limits. Past one, the refusal names it.
 const (
-	MaxImageBytes = 128 << 20
+	MaxImageBytes = 128 << 20 // unless a [Filter] sets its own
 	MaxPageBytes  = 16 << 20
+	MaxPageItems  = 20_000
 )
 
 // The kinds of item.

@@ -38,6 +38,8 @@ func TestInABrowser(t *testing.T) {
 		<div` + ai + `><p title=f>.<p title=g ai-disclosure=none>.</div>`: "b~dg ab~dg abdg abcdg abcdeg abcdefg",
 
 		`<meta name=ai-disclosure content=ai-generated><p title=a>.<p title=b ai-disclosure=none>.`: "b ab",
+
+		`<meta http-equiv=content-security-policy content="style-src 'none'"><p title=a` + ai + `>.<p title=b>.`: "b ab",
 	} {
 		page, dir := parsePage(t, text), t.TempDir()
 		govern(t, page, aiorigin.Standard())

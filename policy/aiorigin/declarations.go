@@ -14,6 +14,10 @@ import (
 
 const sourceTypeProperty = "digitalSourceType"
 
+// clip cuts short a value that every item of a page may inherit, and so read
+// again. No term, and no working base address, is that long.
+func clip(value string) string { return value[:min(len(value), 2048)] }
+
 // declarations are those that a page may make far from what they describe.
 type declarations struct {
 	url, base, meta string
@@ -41,10 +45,10 @@ func (d *declarations) read(n, subject *html.Node) {
 	case n.DataAtom == atom.Template:
 		return
 	case n.DataAtom == atom.Base:
-		d.base = cmp.Or(d.base, get("href"))
+		d.base = cmp.Or(d.base, clip(get("href")))
 	case n.DataAtom == atom.Meta && strings.EqualFold(get("name"), disclosureAttribute):
 		if content := get("content"); d.meta == "" || disclosure(content).meaning == generative {
-			d.meta = content
+			d.meta = clip(content)
 		}
 	case n.DataAtom == atom.Script && n.FirstChild != nil && strings.EqualFold(get("type"), "application/ld+json"):
 		var document any
@@ -120,7 +124,7 @@ func linkedStrings(value any) (all []string) {
 // stronger chooses between two source types stated of one thing.
 func stronger(a, b string) string {
 	if a == "" || b != "" && sourceType(b).meaning == generative {
-		return b
+		return clip(b)
 	}
 	return a
 }

@@ -15,13 +15,16 @@ import (
 	"golang.org/x/net/html/atom"
 )
 
-// A governed page has two kinds of mark: an attribute straight after a tag's
-// name, and a note, which holds the presentation, a checkbox and the style.
+// A governed page has three kinds of mark: one style sheet; for each item a note,
+// which holds its presentation and a checkbox; and an attribute straight after
+// the name of the item's tag.
 
 const (
 	noteTag   = "ailens-note"
-	noteStyle = "display:block;position:relative;z-index:2147483647;margin:4px 0;padding:6px 10px;" +
-		"border-radius:4px;background:#eee;color:#111;font:14px/1.4 sans-serif"
+	sheetTag  = `<style data-ailens="sheet">`
+	wholePage = "0" // the ID of the page itself
+	noteStyle = noteTag + "{display:block;position:relative;z-index:2147483647;margin:4px 0;padding:6px 10px;" +
+		"border-radius:4px;background:#eee;color:#111;font:14px/1.4 sans-serif}"
 	// A filter on the body would blur the note too.
 	blurPage = `::after{content:"";position:fixed;inset:0;z-index:2147483646;backdrop-filter:blur(24px);pointer-events:none}`
 )
@@ -54,11 +57,12 @@ func (p *Page) HTML() []byte {
 	for i, part := range slices.Backward(p.parts) {
 		sparing[part.parent] = sparing[part.parent] || spared[i] || sparing[i]
 	}
-	var marks []insertion
+	marks, rules := make([]insertion, 1), []string{noteStyle}
 	for i, part := range p.parts {
 		presentation, applied := p.applied[i]
 		if applied {
-			marks = append(marks, insertion{part.note, note(presentation, spared[i], sparing[i])})
+			marks = append(marks, insertion{part.note, note(presentation, spared[i])})
+			rules = append(rules, rule(presentation, sparing[i]))
 		}
 		switch {
 		case spared[i]:
@@ -67,34 +71,42 @@ func (p *Page) HTML() []byte {
 			marks = append(marks, insertion{part.tag, ` data-ailens="` + part.ID + `"`})
 		}
 	}
+	if len(p.applied) > 0 {
+		marks[0] = insertion{p.sheet, sheetTag + strings.Join(rules, "") + "</style>"}
+	}
 	return insert(p.original, marks)
 }
 
-func note(p Presentation, spared, sparing bool) string {
-	whole := p.Item == "0"
+// rule returns the style that holds until the item's checkbox is ticked. It comes
+// from the action, since p.CSS may have been read from a page.
+func rule(p Presentation, sparing bool) string {
+	whole := p.Item == wholePage
 	target := `[data-ailens~="` + p.Item + `"]`
 	if whole {
 		target = "body"
 	}
 	target = ":root:not(:has(#ailens-" + p.Item + ":checked)) " + target
-	// The style comes from the action, since p.CSS may have been read from a page.
-	rule := target + "{" + effects[p.Action].css + "}"
 	switch {
+	case p.Action == Label:
+		return ""
 	case p.Action == Hide && (whole || sparing):
-		rule = target + "{visibility:hidden!important}" + target + ` [data-ailens~="own"]{visibility:visible!important}`
-	case p.Action == Blur && whole:
-		rule = target + blurPage
+		return target + "{visibility:hidden!important}" + target + ` [data-ailens~="own"]{visibility:visible!important}`
+	case whole:
+		return target + blurPage
 	}
+	return target + "{" + effects[p.Action].css + "}"
+}
+
+func note(p Presentation, spared bool) string {
 	var own, reveal string
-	if whole || spared {
+	if spared || p.Item == wholePage {
 		own = ` data-ailens="own"`
 	}
 	if p.Action != Label {
-		reveal = ` <label><input type="checkbox" id="ailens-` + p.Item + `" autocomplete="off"> Show it</label><style>` + rule + `</style>`
+		reveal = ` <label><input type="checkbox" id="ailens-` + p.Item + `" autocomplete="off"> Show it</label>`
 	}
 	data, _ := json.Marshal(p) // strings and a number
-	return fmt.Sprintf(`<%s data-presentation="%s"%s role="note" style="%s">%s%s</%[1]s>`,
-		noteTag, escape(string(data)), own, noteStyle, escape(p.Note), reveal)
+	return fmt.Sprintf(`<%s data-presentation="%s"%s role="note">%s%s</%[1]s>`, noteTag, escape(string(data)), own, escape(p.Note), reveal)
 }
 
 // escape writes text in ASCII, which reads the same whatever the page's encoding.
@@ -115,17 +127,21 @@ func unmark(page []byte) (original []byte, applied []Presentation) {
 	if !bytes.Contains(page, []byte("ailens")) {
 		return bytes.Clone(page), nil
 	}
-	from, inNote := 0, false
+	from, inside := 0, "" // the element being removed
 	for t := range tokens(page) {
 		switch {
-		case inNote:
-			from, inNote = t.end, t.kind != html.EndTagToken || t.data != noteTag
+		case inside != "":
+			if from = t.end; t.kind == html.EndTagToken && t.data == inside {
+				inside = ""
+			}
+		case t.opens() && string(page[t.start:t.end]) == sheetTag:
+			original, from, inside = append(original, page[from:t.start]...), t.end, t.data
 		case t.opens() && t.data == noteTag:
 			var p Presentation
 			value, _ := attribute(t.attrs, "data-presentation")
 			_ = json.Unmarshal([]byte(value), &p) // Apply refuses what is left of a bad one
 			original, applied = append(original, page[from:t.start]...), append(applied, p)
-			from, inNote = t.end, true
+			from, inside = t.end, t.data
 		case t.opens():
 			original = append(original, page[from:t.nameEnd]...)
 			from = t.nameEnd + len(markAttribute.Find(page[t.nameEnd:t.end]))

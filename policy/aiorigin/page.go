@@ -17,6 +17,7 @@ import (
 type Page struct {
 	original []byte
 	parts    []part // the page itself, then its items in document order
+	sheet    int    // where the style sheet goes
 	applied  map[int]Presentation
 }
 
@@ -43,11 +44,11 @@ func ParsePage(html []byte, url, header string) (*Page, error) {
 	if len(original) > MaxPageBytes {
 		return nil, errPageSize
 	}
-	parts, err := findParts(original, Item{URL: url, Header: header})
+	parts, sheet, err := findParts(original, Item{URL: url, Header: header})
 	if err != nil {
 		return nil, err
 	}
-	p := &Page{original: original, parts: parts, applied: map[int]Presentation{}}
+	p := &Page{original: original, parts: parts, sheet: sheet, applied: map[int]Presentation{}}
 	// Removing marks that are not exactly ours could lose part of the page.
 	if len(original) != len(html) && (p.Apply(applied...) != nil || !bytes.Equal(p.HTML(), html)) {
 		return nil, errors.New("the page has ailens-note elements or data-ailens attributes that no longer fit it; start from the original")
@@ -109,17 +110,18 @@ func (p *Page) Applied() (presentations []Presentation) {
 
 // Undo removes an item's presentation, and reports whether it had one.
 func (p *Page) Undo(item string) bool {
-	return p.undo(func(applied Presentation) bool { return applied.Item == item }) > 0
+	i, found := p.index(item)
+	if _, applied := p.applied[i]; !found || !applied {
+		return false
+	}
+	delete(p.applied, i)
+	return true
 }
 
 // UndoPolicy removes all that the policy with this digest asked for, and
 // returns how many presentations that was.
 func (p *Page) UndoPolicy(digest string) int {
-	return p.undo(func(applied Presentation) bool { return applied.Policy == digest })
-}
-
-func (p *Page) undo(match func(Presentation) bool) int {
 	before := len(p.applied)
-	maps.DeleteFunc(p.applied, func(_ int, applied Presentation) bool { return match(applied) })
+	maps.DeleteFunc(p.applied, func(_ int, applied Presentation) bool { return applied.Policy == digest })
 	return before - len(p.applied)
 }

@@ -133,7 +133,7 @@ func TestANoteStaysText(t *testing.T) {
 			elements = append(elements, n.Data)
 		}
 	}
-	if got := fmt.Sprint(elements); got != "[html head body ailens-note label input style img]" {
+	if got := fmt.Sprint(elements); got != "[html head style body ailens-note label input img]" {
 		t.Errorf("elements %s", got)
 	}
 }
@@ -143,11 +143,12 @@ func TestBadPagesAndPresentations(t *testing.T) {
 	govern(t, page, aiorigin.Standard())
 	governed := string(page.HTML())
 	for text, want := range map[string]string{
-		"\xff\xfe<\x00p\x00":                          "UTF-16",
-		strings.Repeat("a", aiorigin.MaxPageBytes+1):  "over the limit",
-		strings.Repeat("<div>", 600):                  "512",
-		"<img>" + governed:                            "no longer fit",
-		`<ailens-note>the page's words</ailens-note>`: "no longer fit",
+		"\xff\xfe<\x00p\x00":                           "UTF-16",
+		strings.Repeat("a", aiorigin.MaxPageBytes+1):   "over the limit",
+		strings.Repeat("<div>", 600):                   "512",
+		strings.Repeat("<img>", aiorigin.MaxPageItems): "over the limit",
+		"<img>" + governed:                             "no longer fit",
+		`<ailens-note>the page's words</ailens-note>`:  "no longer fit",
 	} {
 		if _, err := aiorigin.ParsePage([]byte(text), "", ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: got %v, want %q", text, err, want)

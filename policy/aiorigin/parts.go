@@ -32,35 +32,39 @@ type finder struct {
 	byTag  map[int]int
 }
 
-func findParts(page []byte, common Item) ([]part, error) {
+func findParts(page []byte, common Item) (parts []part, sheet int, err error) {
 	f := &finder{byTag: map[int]int{}}
-	probes, bodyStart := f.probe(page)
+	probes, bodyStart, sheet := f.probe(page)
 	root, err := html.Parse(bytes.NewReader(canon.TrimBOM(insert(page, probes))))
 	if err != nil {
-		return nil, fmt.Errorf("reading the page: %w", err)
+		return nil, 0, fmt.Errorf("reading the page: %w", err)
 	}
 	f.declarations = readDeclarations(root, common.URL)
 	common.Meta = f.meta
 	whole := common
 	whole.Kind, whole.SourceType = KindPage, f.pageType
 	f.add(part{Item: whole, note: bodyStart})
-	f.walk(root, scope{Item: common})
+	if f.walk(root, scope{Item: common}); len(f.parts) > MaxPageItems {
+		return nil, 0, fmt.Errorf("the page is over the limit of %d images and declaring elements", MaxPageItems)
+	}
 	for i := range f.parts {
 		if f.parts[i].Kind != KindImage {
 			f.parts[i].Text = strings.Join(strings.Fields(f.texts[i].String()), " ")
 		}
 	}
-	return f.parts, nil
+	return f.parts, sheet, nil
 }
 
-// probe numbers the tags that may be parts, and finds where the body's content starts.
-func (f *finder) probe(page []byte) (probes []insertion, bodyStart int) {
+// probe numbers the tags that may be parts. It also finds where the body's
+// content starts, and a place for our style that the page's own security policy
+// does not reach.
+func (f *finder) probe(page []byte) (probes []insertion, bodyStart, sheet int) {
 	inHead := []atom.Atom{atom.Html, atom.Head, atom.Meta, atom.Link, atom.Base}
 	withText := []atom.Atom{atom.Title, atom.Script, atom.Style, atom.Noscript, atom.Noframes, atom.Template}
 	probed := []atom.Atom{atom.Img, atom.Image, atom.Video, atom.Audio, atom.Svg, atom.Math, atom.Select}
 	declares := func(a html.Attribute) bool { return a.Key == disclosureAttribute || opensScope(a) }
-	bom := len(page) - len(canon.TrimBOM(page))
-	bodyStart, begun, depth := bom, false, 0
+	bodyStart, sheet = len(page)-len(canon.TrimBOM(page)), len(page)
+	begun, depth := false, 0
 	for t := range tokens(page) {
 		if t.opens() && (slices.Contains(probed, t.atom) || slices.ContainsFunc(t.attrs, declares)) {
 			probes = append(probes, insertion{t.nameEnd, fmt.Sprintf(` %s="%d"`, probeAttribute, len(f.probed))})
@@ -78,6 +82,9 @@ func (f *finder) probe(page []byte) (probes []insertion, bodyStart int) {
 			bodyStart, begun = t.end, true
 		case t.opens():
 			begun = !slices.Contains(inHead, t.atom)
+			if header, _ := attribute(t.attrs, "http-equiv"); strings.EqualFold(header, "Content-Security-Policy") {
+				sheet = min(sheet, t.start)
+			}
 		case t.kind == html.TextToken:
 			begun = strings.Trim(t.data, "\ufeff \t\r\n\f") != ""
 		}
@@ -86,7 +93,7 @@ func (f *finder) probe(page []byte) (probes []insertion, bodyStart int) {
 			bodyStart = t.end
 		}
 	}
-	return probes, bodyStart
+	return probes, bodyStart, min(sheet, bodyStart)
 }
 
 // A scope is what an element inherits.
@@ -106,9 +113,11 @@ func (f *finder) add(p part) int {
 func (f *finder) walk(n *html.Node, s scope) {
 	declared, own := attribute(n.Attr, disclosureAttribute)
 	if own {
-		s.Attribute, s.SourceType = cmp.Or(declared, `""`), "" // an empty one still hides its ancestors'
+		s.Attribute, s.SourceType = cmp.Or(clip(declared), `""`), "" // an empty one still hides its ancestors'
 	}
 	switch {
+	case len(f.parts) > MaxPageItems:
+		return
 	case n.Type == html.TextNode:
 		f.texts[s.part].WriteString(n.Data + " ")
 	case slices.Contains([]atom.Atom{atom.Head, atom.Script, atom.Style, atom.Noscript, atom.Template}, n.DataAtom):

@@ -15,13 +15,15 @@ import (
 
 // Limits on one manifest store. They bound the number of signatures checked.
 const (
-	maxManifests = 256
-	maxChildren  = 4096 // boxes in one box; assertions in one claim
-	maxChain     = 8    // certificates with one signature
-	maxProofs    = 4    // time stamps, or revocation answers, tried for one signature
-	maxParts     = 64   // of a multi-asset file
-	maxRSABits   = 8192
-	maxCBORBytes = 4 << 20 // one claim, signature or assertion that is decoded
+	maxManifests   = 256
+	maxChildren    = 4096     // boxes in one box; assertions in one claim
+	maxChain       = 8        // certificates with one signature
+	maxProofs      = 4        // time stamps, or revocation answers, tried for one signature
+	maxParts       = 64       // of a multi-asset file
+	maxTokenBytes  = 64 << 10 // a time stamp
+	maxAnswerBytes = 16 << 10 // a revocation answer
+	maxRSABits     = 8192
+	maxCBORBytes   = 4 << 20 // one claim, signature or assertion that is decoded
 )
 
 // A Code is a status code of the specification. Each of these is a failure.

@@ -286,7 +286,7 @@ func TestTrustLists(t *testing.T) {
 	f, _ := container.Parse(known.Sign(photo, plan{}).Image)
 	for name, text := range map[string]string{
 		"clean": list, "CRLF": strings.ReplaceAll(list, "\n", "\r\n"), "BOM": "\ufeff" + string(known.PEM()),
-		"indented": strings.ReplaceAll(list, "\n", " \n  "), "no last line feed": strings.TrimSpace(list),
+		"CR": strings.ReplaceAll(list, "\n", "\r"), "indented": strings.ReplaceAll(list, "\n", " \n  "), "no last line feed": strings.TrimSpace(list),
 	} {
 		var trust Trust
 		if err := trust.AddSigners([]byte(text)); err != nil || len(Validate(f, trust, time.Now()).Failures) > 0 {

@@ -8,15 +8,13 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/asn1"
-	"encoding/pem"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"golang.org/x/crypto/ocsp"
-
-	"github.com/ailens/ailens/internal/canon"
 )
 
 // Trust holds the trust anchors. The zero value trusts no one.
@@ -39,24 +37,21 @@ func (a *anchors) add(list []byte) error {
 	if a.pool != nil {
 		pool = a.pool.Clone()
 	}
-	const begin = "-----BEGIN CERTIFICATE-----"
-	// Each is decoded alone, because pem.Decode passes over a damaged block.
-	pieces := bytes.Split(canon.TrimBOM(list), []byte(begin))
+	// pem.Decode would pass over a damaged or indented certificate without a word.
+	const begin, end = "-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"
+	pieces := bytes.Split(list, []byte(begin))
 	if len(pieces) == 1 {
 		return errors.New("it holds no PEM certificate")
 	}
 	line := 1
 	for i, piece := range pieces[1:] {
 		line += bytes.Count(pieces[i], []byte("\n"))
-		lines := bytes.Split(piece, []byte("\n"))
-		for i := range lines {
-			lines[i] = bytes.TrimSpace(lines[i])
-		}
-		block, _ := pem.Decode(append([]byte(begin), bytes.Join(lines, []byte("\n"))...))
-		if block == nil {
+		body, _, whole := bytes.Cut(piece, []byte(end))
+		der, err := base64.StdEncoding.AppendDecode(nil, bytes.Join(bytes.Fields(body), nil))
+		if !whole || err != nil {
 			return fmt.Errorf("line %d: the certificate is cut short, or is not base64", line)
 		}
-		cert, err := parseCertificate(block.Bytes)
+		cert, err := parseCertificate(der)
 		if err != nil {
 			return fmt.Errorf("line %d: %w", line, err)
 		}
@@ -166,6 +161,9 @@ func signsClaims(cert *x509.Certificate) bool {
 // is set if one shows that the signer was in good standing when it signed.
 func revocation(path []*x509.Certificate, answers [][]byte, at time.Time) (revoked, known bool) {
 	for _, der := range answers[:min(len(answers), maxProofs)] {
+		if len(der) > maxAnswerBytes { // its key is used before its size can be seen
+			continue
+		}
 		for i, issuer := range path[1:] {
 			answer, err := ocsp.ParseResponseForCert(der, path[i], nil)
 			if err != nil || !authorised(answer, issuer) {

@@ -62,7 +62,7 @@ func (v *validator) checkSignature(m *manifest, active bool) codes {
 		return codes{signatureMismatch}
 	}
 	chain, ok := readChain(protected, s.Unprotected)
-	if !ok {
+	if !ok || !signsClaims(chain[0]) {
 		return codes{certificateInvalid}
 	}
 	verifier, err := cose.NewVerifier(protected.Alg, chain[0].PublicKey)
@@ -71,9 +71,6 @@ func (v *validator) checkSignature(m *manifest, active bool) codes {
 	}
 	if verifier.Verify(s.covered("Signature1", m.claimBox.payload("cbor")), s.Signature) != nil {
 		return codes{signatureMismatch}
-	}
-	if !signsClaims(chain[0]) {
-		return codes{certificateInvalid}
 	}
 
 	at, claimed := v.signingTime(m, &s)

@@ -15,8 +15,6 @@ import (
 // with encoding/asn1 because the CMS libraries lack RSA-PSS, with which some
 // authorities sign, and read BER to any depth.
 
-const maxTokenBytes = 64 << 10
-
 type token struct {
 	Type   asn1.ObjectIdentifier
 	Signed struct {
