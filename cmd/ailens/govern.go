@@ -341,5 +341,5 @@ func readUpTo(name string, limit int) ([]byte, error) {
 			return data.Bytes(), err
 		}
 	}
-	return nil, fmt.Errorf("%s is over the limit of %d bytes", name, limit)
+	return nil, fmt.Errorf("read %s: it is over the limit of %d bytes", name, limit)
 }

@@ -171,8 +171,8 @@ func tokens(page []byte) iter.Seq[token] {
 			t := token{start: at, end: at + len(z.Raw())}
 			read := z.Token()
 			t.kind, t.data, t.atom, t.attrs, at = read.Type, read.Data, read.DataAtom, read.Attr, t.end
-			if t.opens() {
-				t.nameEnd = t.start + bytes.IndexAny(page[t.start:t.end], " \t\r\n\f/>")
+			if t.opens() || t.kind == html.EndTagToken {
+				t.nameEnd = t.start + 2 + bytes.IndexAny(page[t.start+2:t.end], " \t\r\n\f/>")
 			}
 			switch {
 			case t.kind == html.StartTagToken && t.data == "svg":

@@ -41,7 +41,7 @@ var pages = map[string]string{
 	`<html ai-disclosure=ai-generated>a<img src=b><i ai-disclosure="">c</i><i ai-disclosure=maybe>d`:                    "a hide, b hide, c show, d show",
 	`<meta name=ai-disclosure content=mixed><p ai-disclosure=ai-generated>a<p>b<img src=c>`:                             "b show, a hide, c show",
 	`<table><tr ai-disclosure=ai-autonomous><td>a<tr><td ai-disclosure=ai-assisted>b</table>`:                           " show, a hide, b show",
-	`<p><b ai-disclosure=ai-generated>a<p>b</b>c`:                                                                       "c show, a b hide",
+	`<a name=x><B ai-disclosure=ai-generated>a<b>b</b></B >c`:                                                           "c show, a b hide",
 	`<svg><title/><text ai-disclosure=ai-generated>a</text></svg><img/src=b>`:                                           " show, a hide, b show",
 	`<!-- <img src=a> --><script>"<img src=b>"</script><textarea><img src=c></textarea><template><img></template>`:      "<img src=c> show",
 	`<base href=pics/><img srcset="a.jpg 1x, b.jpg 2x"><img src=/c.jpg>`:                                                " show, pics/a.jpg show, /c.jpg show",
@@ -102,6 +102,17 @@ func FuzzPage(f *testing.F) {
 			roundTrip(t, page, text)
 		}
 	})
+}
+
+func TestUnclosedFormattingIsNotMultiplied(t *testing.T) {
+	var text strings.Builder
+	for i := range 400 {
+		fmt.Fprintf(&text, "<b id=%d>", i)
+	}
+	page := "<p>" + text.String() + strings.Repeat("<p>x", 1000) + "</p>" + strings.Repeat("<a name=x>", 1000)
+	if n := testing.AllocsPerRun(1, func() { parsePage(t, page) }); n > 100_000 {
+		t.Errorf("%v allocations for a page of %d bytes", n, len(page))
+	}
 }
 
 func TestUndoPolicy(t *testing.T) {

@@ -29,11 +29,10 @@ type finder struct {
 	probed []token
 	parts  []part
 	texts  []*strings.Builder // of each part, without the parts inside it
-	byTag  map[int]int
 }
 
 func findParts(page []byte, common Item) (parts []part, sheet int, err error) {
-	f := &finder{byTag: map[int]int{}}
+	f := new(finder)
 	probes, bodyStart, sheet := f.probe(page)
 	root, err := html.Parse(bytes.NewReader(canon.TrimBOM(insert(page, probes))))
 	if err != nil {
@@ -66,6 +65,7 @@ func (f *finder) probe(page []byte) (probes []insertion, bodyStart, sheet int) {
 	bodyStart, sheet = len(page)-len(canon.TrimBOM(page)), len(page)
 	begun, depth := false, 0
 	for t := range tokens(page) {
+		probes = append(probes, defuse(t)...)
 		if t.opens() && (slices.Contains(probed, t.atom) || slices.ContainsFunc(t.attrs, declares)) {
 			probes = append(probes, insertion{t.nameEnd, fmt.Sprintf(` %s="%d"`, probeAttribute, len(f.probed))})
 			f.probed = append(f.probed, token{start: t.start, nameEnd: t.nameEnd})
@@ -94,6 +94,23 @@ func (f *finder) probe(page []byte) (probes []insertion, bodyStart, sheet int) {
 		}
 	}
 	return probes, bodyStart, min(sheet, bodyStart)
+}
+
+var formatting = []atom.Atom{
+	atom.A, atom.B, atom.Big, atom.Code, atom.Em, atom.Font, atom.I,
+	atom.Nobr, atom.S, atom.Small, atom.Strike, atom.Strong, atom.Tt, atom.U,
+}
+
+// defuse renames a formatting tag in the parser's copy. HTML repeats every
+// unclosed one in each later paragraph, by which a small page can fill memory.
+func defuse(t token) []insertion {
+	switch {
+	case t.atom == atom.A && t.opens():
+		return []insertion{{t.start, "</a-plain>"}, {t.nameEnd, "-plain"}} // a link ends the one before
+	case slices.Contains(formatting, t.atom):
+		return []insertion{{t.nameEnd, "-plain"}}
+	}
+	return nil
 }
 
 // A scope is what an element inherits.
@@ -148,11 +165,6 @@ func (f *finder) enter(n *html.Node, s scope, own bool) scope {
 		return s
 	}
 	s.SourceType = stronger(stated, s.SourceType)
-	// The parser repeats a formatting element that spans paragraphs.
-	if earlier, ok := f.byTag[tag.nameEnd]; ok && tag.nameEnd > 0 {
-		s.part = earlier
-		return s
-	}
 	p := part{Item: s.Item, tag: tag.nameEnd, note: cmp.Or(s.closed, &tag).start, parent: s.part, own: own}
 	p.Kind, p.Src = KindElement, src
 	if n.DataAtom == atom.Img {
@@ -163,7 +175,6 @@ func (f *finder) enter(n *html.Node, s scope, own bool) scope {
 		}
 	}
 	s.part = f.add(p)
-	f.byTag[tag.nameEnd] = s.part
 	return s
 }
 

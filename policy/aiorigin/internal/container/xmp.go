@@ -9,7 +9,7 @@ import (
 const (
 	rdfSpace = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
 
-	maxXMPBytes = 4 << 20 // of one packet; the decoder keeps a frame for each open element
+	maxXMPBytes = 4 << 20 // of all packets together; the decoder keeps a frame for each open element
 )
 
 // Property returns the values of an XMP property, in each of the forms that RDF
@@ -21,12 +21,16 @@ func (f *File) Property(name xml.Name) (values []string) {
 			values = append(values, value)
 		}
 	}
+	left := maxXMPBytes
 	for _, packet := range f.XMP {
 		if !bytes.Contains(packet, []byte(name.Local)) {
 			continue
 		}
-		f.Damaged = f.Damaged || len(packet) > maxXMPBytes
-		decoder := xml.NewDecoder(bytes.NewReader(packet[:min(len(packet), maxXMPBytes)]))
+		if len(packet) > left {
+			packet, f.Damaged = packet[:left], true
+		}
+		left -= len(packet)
+		decoder := xml.NewDecoder(bytes.NewReader(packet))
 		decoder.Strict = false
 		inside := false
 		for token, err := decoder.Token(); err == nil; token, err = decoder.Token() {
