@@ -32,6 +32,8 @@ type Manifest struct {
 	Parent   *Signed
 	Recorded []string // the failures that the signer met in Parent
 	Redacts  []string // the labels of Parent's assertions to remove
+	// ParentStampedAt has Stamper vouch that Parent was signed by then.
+	ParentStampedAt time.Time
 
 	Legacy  bool // a version 1 claim
 	Update  bool // an update manifest
@@ -58,6 +60,7 @@ type built struct {
 	kind, label string
 	assertions  map[string][]byte
 	rest        [2][]byte // the claim and its signature
+	signature   []byte    // the signature alone
 }
 
 // Sign returns img, which has no credential, with one from a signer under a.
@@ -132,6 +135,10 @@ func (m Manifest) build(label string, assertions map[string]Map, signer identity
 		actions[len(actions)-1]["digitalSourceType"] = IPTC + m.Source
 	}
 	assertions["c2pa.actions.v2"] = Map{"actions": actions}
+	if !m.ParentStampedAt.IsZero() {
+		parent := m.Parent.active()
+		assertions["c2pa.time-stamp"] = Map{parent.label: must(asn1.Marshal(m.Stamper.stamp(parent.signature, m.ParentStampedAt)))}
+	}
 	if m.Assertions != nil {
 		m.Assertions(assertions)
 	}
@@ -154,7 +161,9 @@ func (m Manifest) build(label string, assertions map[string]Map, signer identity
 		claimLabel, list = "c2pa.claim", "assertions"
 	}
 	claim := encode(Map{"alg": "sha256", "signature": "self#jumbf=c2pa.signature", list: refs, "redacted_assertions": redacted})
-	b.rest = [2][]byte{cborBox("c2cl", claimLabel, claim), cborBox("c2cs", "c2pa.signature", m.sign(claim, signer))}
+	message := m.sign(claim, signer)
+	b.rest = [2][]byte{cborBox("c2cl", claimLabel, claim), cborBox("c2cs", "c2pa.signature", must(message.MarshalCBOR()))}
+	b.signature = message.Signature
 	return b
 }
 
@@ -174,7 +183,7 @@ func (m Manifest) ingredient() Map {
 	return in
 }
 
-func (m Manifest) sign(claim []byte, signer identity) []byte {
+func (m Manifest) sign(claim []byte, signer identity) *cose.Sign1Message {
 	alg := cose.AlgorithmES256
 	switch signer.key.(type) {
 	case *rsa.PrivateKey:
@@ -206,7 +215,7 @@ func (m Manifest) sign(claim []byte, signer identity) []byte {
 		}
 		message.Headers.Unprotected["rVals"] = Map{"ocspVals": [][]byte{m.Responder.answer(signer.cert, status)}}
 	}
-	return must(message.MarshalCBOR())
+	return message
 }
 
 func (b built) box() []byte {

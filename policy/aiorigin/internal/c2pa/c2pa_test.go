@@ -2,7 +2,6 @@ package c2pa
 
 import (
 	"bytes"
-	"crypto"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/rsa"
@@ -78,7 +77,7 @@ func TestSigners(t *testing.T) {
 	}{
 		"ES256":                           {plan{}, ""},
 		"EdDSA":                           {plan{Key: edKey}, ""},
-		"PS256":                           {plan{Key: crypto.Signer(rsaKey)}, ""},
+		"PS256":                           {plan{Key: rsaKey}, ""},
 		"for e-mail":                      {purposes(x509.ExtKeyUsageEmailProtection), ""},
 		"for no purpose":                  {purposes(), certificateInvalid},
 		"for a web server":                {purposes(x509.ExtKeyUsageServerAuth), certificateInvalid},
@@ -164,6 +163,7 @@ func TestIngredients(t *testing.T) {
 	note := func(all assertions) { all["org.example.note"] = object{"text": "secret"} }
 	captured := known.Sign(photo, plan{Source: "digitalCapture", Assertions: note})
 	foreign := stranger.Sign(photo, plan{Source: "digitalCapture"})
+	lapsed := known.Sign(photo, plan{Source: "print", Certificate: expired})
 	edit := func(p plan) specimen.Image { return known.Sign(photo, p).Image }
 	for name, c := range map[string]struct {
 		image           []byte
@@ -179,7 +179,8 @@ func TestIngredients(t *testing.T) {
 		"an untrusted parent":         {edit(plan{Parent: foreign}), []Code{Untrusted}, false, false},
 		"one known to be untrusted":   {edit(plan{Parent: foreign, Recorded: []string{string(Untrusted)}}), nil, false, false},
 		"an update of such a one":     {edit(plan{Parent: foreign, Recorded: []string{string(Untrusted)}, Update: true}), []Code{Untrusted}, false, false},
-		"an expired parent":           {edit(plan{Parent: known.Sign(photo, plan{Source: "print", Certificate: expired})}), []Code{Untrusted}, false, false},
+		"an expired parent":           {edit(plan{Parent: lapsed}), []Code{Untrusted}, false, false},
+		"one that an update stamped":  {edit(plan{Parent: lapsed, Update: true, Stamper: known, ParentStampedAt: lastYear}), nil, true, true},
 		"a stranger's edit":           {stranger.Sign(photo, plan{Parent: captured}).Image, []Code{Untrusted}, false, false},
 		"an update of other pixels":   {known.Sign(specimen.JPEG(9), plan{Parent: captured, Update: true}).Image, []Code{dataMismatch}, false, false},
 		"another parent": {edit(plan{Parent: captured, Assertions: func(all assertions) {
@@ -216,6 +217,29 @@ func TestExclusions(t *testing.T) {
 	expect(t, "a segment's header", excluding(2, 6), dataMismatch)
 	expect(t, "past a segment's end", excluding(caption, 10), dataMismatch)
 	expect(t, "pixels", excluding(len(img)-12, 10), dataMismatch)
+}
+
+func TestBoxHashes(t *testing.T) {
+	const soi, comment, scan, restart, eoi = "\xff\xd8", "\xff\xfe\x00\x03c", "\xff\xda\x00\x02a", "\xff\xd0b", "\xff\xd9"
+	box := func(name, content string) object {
+		hash := sha256.Sum256([]byte(content))
+		return object{"names": strings.Fields(name), "hash": hash[:], "excluded": content == ""}
+	}
+	for name, c := range map[string]struct {
+		boxes []object
+		want  []Code
+	}{
+		"restarts apart":     {[]object{box("COM", comment), box("SOS", scan), box("RST0 EOI", restart+eoi)}, nil},
+		"restarts in a scan": {[]object{box("COM", comment), box("SOS", scan+restart), box("EOI", eoi)}, nil},
+		"a comment excluded": {[]object{box("COM", ""), box("SOS EOI", scan+restart+eoi)}, nil},
+		"pixels excluded":    {[]object{box("COM", comment), box("SOS", ""), box("EOI", eoi)}, []Code{boxesMismatch}},
+		"pixels not listed":  {[]object{box("COM", comment)}, []Code{boxesUnknown}},
+		"a box with no name": {[]object{box("", comment)}, []Code{boxesMalformed}},
+	} {
+		expect(t, name, known.Sign(specimen.Image(soi+comment+scan+restart+eoi), plan{BoxHash: true, Assertions: func(all assertions) {
+			all["c2pa.hash.boxes"]["boxes"] = append([]object{box("SOI", soi), box("C2PA", "-")}, c.boxes...)
+		}}).Image, c.want...)
+	}
 }
 
 func TestAnOptionalPartMayBeDropped(t *testing.T) {
