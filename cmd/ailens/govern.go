@@ -26,6 +26,10 @@ import (
 // imagesPerRun keeps the cores busy, and rows coming while a large folder is judged.
 const imagesPerRun = 256
 
+// imageExtensions pick a folder's images. Those of other formats are listed so
+// that they get a row which says that they were not read.
+var imageExtensions = strings.Fields(".jpg .jpeg .jfif .png .webp .avif .bmp .dng .gif .heic .heif .jxl .svg .tif .tiff")
+
 type governor struct {
 	*app
 	policy, at, url, header, outFile string
@@ -151,14 +155,14 @@ func (g *governor) path(ctx context.Context, name string) error {
 	found := false
 	err := fs.WalkDir(os.DirFS(name), ".", func(inside string, entry fs.DirEntry, err error) error {
 		// Dot files include the "._" twins that macOS leaves beside photos.
-		if err == nil && (entry.IsDir() || strings.HasPrefix(entry.Name(), ".") || !hasExtension(inside, ".jpg", ".jpeg", ".jfif", ".png", ".webp")) {
+		if err == nil && (entry.IsDir() || strings.HasPrefix(entry.Name(), ".") || !hasExtension(inside, imageExtensions...)) {
 			return nil
 		}
 		found = true
 		return g.image(ctx, filepath.Join(name, inside), err)
 	})
 	if err == nil && !found {
-		return g.image(ctx, name, errors.New("the folder has no JPEG, PNG or WebP file"))
+		return g.image(ctx, name, errors.New("the folder has no image"))
 	}
 	return err
 }
