@@ -79,6 +79,8 @@ Exit status: 0 done; 1 something was refused or failed its check; 2 it could not
 		a.mcpCommand(),
 		a.policyCommand(),
 		a.exploreCommand(),
+		a.governCommand(),
+		a.trustCommand(),
 		a.traceCommand(),
 	)
 	return root

@@ -68,9 +68,14 @@ var layers = map[string]layer{
 	"authority/sqlite":    {reach: []ban{inAuthority, noOPA, noIssuer}},
 	"retrieval":           {reach: []ban{alone("admission", "policy", "authority"), noOPA, noDriver}},
 	"trace":               noLayers,
-	"lens":                inLens("golang.org/x/text/unicode/norm"),
+	"lens":                inLens("golang.org/x/text/unicode/norm", "policy/aiorigin"),
 	"lens/mcp": inLens("github.com/modelcontextprotocol/go-sdk/mcp", "github.com/modelcontextprotocol/go-sdk/jsonrpc",
 		"github.com/go-json-experiment/json", "github.com/go-json-experiment/json/jsontext"),
+
+	"policy/aiorigin": {
+		direct: []ban{{[]string{"net/http", opa}, "it fetches nothing, and leaves Rego to policy"}},
+		reach:  []ban{alone("admission", "authority", "retrieval"), noDriver},
+	},
 
 	"internal/canon":   noLayers,
 	"internal/origin":  noLayers,
@@ -79,6 +84,7 @@ var layers = map[string]layer{
 	"internal/testenv": noLayers,
 
 	"internal/textfile": noLayers,
+	"internal/specimen": noLayers,
 
 	// Hosts wire everything together.
 	"cmd":                {},
@@ -126,6 +132,8 @@ var lensMayCall = []string{
 	"policy.Decision.Rewrite",
 	"policy.Decision.Rewrites",
 	"policy.Decision.Then",
+
+	"policy/aiorigin.Filter.Judge",
 
 	"authority.New",
 	"authority.Authority.Append",
