@@ -96,7 +96,7 @@ func (l *Lens) rejoin(ctx context.Context, req authority.Request) Result {
 // that was, a refusal would have the model mend it and so repeat its effect.
 func (l *Lens) recallOrRefuse(ctx context.Context, call admission.Call, output *message, key string) Result {
 	if key != "" {
-		id, err := l.authority.Recall(ctx, key, authority.Effect{Actor: l.caller.Actor, Target: l.target})
+		id, err := l.authority.Recall(ctx, key, authority.Effect{Actor: l.caller.Actor, Target: l.targetOf(call.Name)})
 		if err != nil {
 			return resultOf(authority.Request{}, err)
 		}
@@ -208,6 +208,15 @@ func (l *Lens) Edit(ctx context.Context, id string, args json.RawMessage) (Resul
 	return resultOf(l.coordinator.Submit(ctx, p)).pair()
 }
 
+// Withdraw ends a request that has not started, or asks its tool to stop.
+func (l *Lens) Withdraw(ctx context.Context, id string) error {
+	req, err := l.own(ctx, id)
+	if err != nil {
+		return l.turnAway(ctx, id, err).Err
+	}
+	return l.coordinator.Cancel(ctx, req.ID)
+}
+
 // own returns a request, or the last edit of it, if it is this Lens's to run.
 func (l *Lens) own(ctx context.Context, id string) (authority.Request, error) {
 	if l.authority == nil {
@@ -218,7 +227,7 @@ func (l *Lens) own(ctx context.Context, id string) (authority.Request, error) {
 	case err != nil:
 	case l.caller.Actor != "" && req.Actor != l.caller.Actor:
 		err = fmt.Errorf("%w: there is no request %.40q", authority.ErrUnknownRequest, id)
-	case req.Target != l.target:
+	case req.Target != l.targetOf(req.Tool):
 		err = fmt.Errorf("%w: the request is for another target", authority.ErrWorkerUnavailable)
 	case req.ReplacedBy != "":
 		return l.own(ctx, req.ReplacedBy)

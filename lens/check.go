@@ -94,7 +94,7 @@ func (l *Lens) judge(ctx context.Context, call admission.Call, who facts) Verdic
 	admitted := call.Admitted
 	v.Input = policy.Input{
 		Tool: admitted.Tool(), Args: admitted.WithDefaults(), Annotations: admitted.Annotations(),
-		Origin: admitted.Origin(), URL: who.url, Target: l.target, Now: time.Now(),
+		Origin: admitted.Origin(), URL: who.url, Target: l.targetOf(admitted.Tool()), Now: time.Now(),
 		Actor: policy.Actor{ID: who.actor, Attributes: who.attributes.value}, Context: who.context.value,
 	}
 	last := &v.Input
@@ -111,7 +111,7 @@ func (l *Lens) judge(ctx context.Context, call admission.Call, who facts) Verdic
 	v.Defaults = admitted.Defaults()
 	v.Effect = authority.Effect{
 		Tool: admitted.Tool(), Definition: admitted.Definition(), Args: admitted.Args(),
-		Origin: admitted.Origin(), Target: l.target, Paths: last.Paths, Actor: who.actor, Attributes: who.attributes.text,
+		Origin: admitted.Origin(), Target: last.Target, Paths: last.Paths, Actor: who.actor, Attributes: who.attributes.text,
 	}
 	return v
 }

@@ -3,7 +3,6 @@ package lens
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/ailens/ailens/authority"
@@ -15,8 +14,8 @@ import (
 
 // Governed is the outcome of [Lens.Govern].
 type Governed struct {
-	Run      string             // its trace; empty if the Lens has no store
 	Verdicts []aiorigin.Verdict // one for each item, in order
+	Run      Run                `json:"-"`
 }
 
 // Presentations returns what to apply, as [aiorigin.Page.Apply] or a browser takes it.
@@ -29,7 +28,7 @@ func (g Governed) Presentations() []aiorigin.Presentation {
 }
 
 // Govern decides how content is shown, by [Config.Filter], and records that as
-// one run if the Lens has a store. An item without a URL takes the caller's.
+// one run. An item without a URL takes the caller's.
 //
 // An item that cannot be judged has its own [aiorigin.Verdict.Err]. The error
 // here means that ctx ended or the run was not recorded.
@@ -38,30 +37,28 @@ func (l *Lens) Govern(ctx context.Context, items ...aiorigin.Item) (Governed, er
 	for i := range items {
 		items[i].URL = cmp.Or(items[i].URL, l.caller.URL)
 	}
-	g := Governed{Verdicts: l.filter.Judge(ctx, items...)}
-	if err := context.Cause(ctx); err != nil {
-		return Governed{}, err
-	}
-	if l.authority == nil {
-		return g, nil
-	}
-	events := []trace.Draft{{Type: trace.GovernStarted, Data: trace.Governing{Items: len(items)}}}
-	here, _ := origin.Of(l.caller.URL)
-	for i, v := range g.Verdicts {
-		// Capture is granted for an origin, and an item may come from another.
-		mayCapture := v.Origin == here || l.caller.Capture > 0
-		for _, e := range governEvents(i, items[i], v) {
-			if !mayCapture {
-				e.Content = nil
-			}
-			events = append(events, e)
+	var g Governed
+	started := trace.Draft{Type: trace.GovernStarted, Data: trace.Governing{Items: len(items)}}
+	run, err := l.Trace(ctx, started, func(ctx context.Context) (trace.Ending, error) {
+		if g.Verdicts = l.filter.Judge(ctx, items...); ctx.Err() != nil {
+			return trace.Ending{}, context.Cause(ctx)
 		}
+		here, _ := origin.Of(l.caller.URL)
+		for i, v := range g.Verdicts {
+			for _, e := range governEvents(i, items[i], v) {
+				// Capture is granted for an origin, and an item may come from another.
+				if v.Origin != here && l.caller.Capture <= 0 {
+					e.Content = nil
+				}
+				trace.Record(ctx, e)
+			}
+		}
+		return trace.Ending{}, nil
+	})
+	if g.Run = run; err != nil {
+		g.Verdicts = nil
 	}
-	var err error
-	if g.Run, err = l.authority.Record(ctx, l.captureUntil(), events...); err != nil {
-		return Governed{}, fmt.Errorf("lens: recording the run: %w", err)
-	}
-	return g, nil
+	return g, err
 }
 
 func governEvents(i int, item aiorigin.Item, v aiorigin.Verdict) []trace.Draft {

@@ -27,7 +27,7 @@ func TestGovernRecordsOneRunWithoutContent(t *testing.T) {
 	l := w.variant(governing).With(lens.Caller{URL: "https://news.example/secret-7"})
 	governed := must(l.Govern(w.ctx, content...))
 	var got []string
-	for e, err := range w.authority().Events(w.ctx, governed.Run) {
+	for e, err := range w.authority().Events(w.ctx, governed.Run.ID()) {
 		w.is(err, nil)
 		if e.Type != trace.GovernEvidence || len(got) == 1 {
 			got = append(got, e.Type+" "+string(e.Data))
@@ -46,6 +46,7 @@ func TestGovernRecordsOneRunWithoutContent(t *testing.T) {
 		`govern.presented {"action":"show","fallback":true,"item":1}`,
 		`policy.decided {"class":"deny"}`,
 		`govern.presented {"action":"hide","failed":true,"item":2}`,
+		`run.finished {"outcome":"completed"}`,
 	})
 	w.equal(strings.Contains(w.export(), "secret"), false)
 
@@ -69,7 +70,7 @@ func TestGovernWithoutAStore(t *testing.T) {
 	var config lens.Config
 	governing(&config)
 	governed, err := must(lens.New(config)).Govern(t.Context(), content...)
-	if err != nil || governed.Run != "" || governed.Presentations()[0].Action != aiorigin.Blur {
+	if err != nil || len(governed.Run) != 11 || governed.Presentations()[0].Action != aiorigin.Blur {
 		t.Errorf("got %+v, %v", governed, err)
 	}
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/ailens/ailens/lens/model"
 	"github.com/ailens/ailens/policy"
 	"github.com/ailens/ailens/policy/aiorigin"
+	"github.com/ailens/ailens/retrieval"
 	"github.com/ailens/ailens/trace"
 )
 
@@ -53,6 +54,8 @@ type Config struct {
 
 	// Model does the work of Understand and Explore. See also [Lens.UseModel].
 	Model model.Worker
+	// Corpus is what Explore searches.
+	Corpus *retrieval.Index
 	// OnEvent, if set, is told of each event that this Lens records, as for
 	// [trace.Log]. It is called concurrently, and must not call the Lens.
 	OnEvent func(trace.Event)
@@ -77,12 +80,14 @@ type shared struct {
 	target      string
 	screen      func(tool string, args any) Screening
 	filter      aiorigin.Filter
+	corpus      *retrieval.Index
 	onEvent     func(trace.Event)
 
 	modelMu     sync.Mutex
 	model       model.Worker
 	removeModel func()
 
+	targets sync.Map // of the tools that have their own, by name
 	toolsMu sync.Mutex
 	workers map[string]func() // by tool, the function that removes its worker
 
@@ -98,6 +103,7 @@ func New(cfg Config) (*Lens, error) {
 		policy:   cfg.Policy,
 		target:   cfg.Target,
 		screen:   cfg.Screen,
+		corpus:   cfg.Corpus,
 		onEvent:  cfg.OnEvent,
 		filter:   cfg.Filter,
 		workers:  map[string]func(){},

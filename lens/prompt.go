@@ -48,10 +48,13 @@ type taskKey struct{}
 // Model reports what the model can do now, and records that in the run of ctx. With
 // no model, or one that cannot be reached, the error is [model.ErrUnavailable].
 func (l *Lens) Model(ctx context.Context) (model.Info, error) {
+	return model.Inspect(ctx, l.currentModel())
+}
+
+func (l *Lens) currentModel() model.Worker {
 	l.modelMu.Lock()
-	w := l.model
-	l.modelMu.Unlock()
-	return model.Inspect(ctx, w)
+	defer l.modelMu.Unlock()
+	return l.model
 }
 
 // Ask has the model do one job, passing each piece of the answer to chunk if that is

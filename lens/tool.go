@@ -2,6 +2,7 @@ package lens
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,6 +16,8 @@ import (
 // A Tool is a definition and the code that performs it.
 type Tool struct {
 	admission.Tool
+	// Target, if set, takes the place of [Config.Target] for this tool.
+	Target string
 	// Run gets the arguments exactly as they were approved. It may be nil in a
 	// Lens that only checks. An error that matches [authority.ErrOutcomeUnknown]
 	// says that the effect may have happened.
@@ -100,19 +103,31 @@ func (l *Lens) serve(tool Tool) {
 		defer remove() // last, so that an unchanged tool is never without a worker
 		delete(l.workers, tool.Name)
 	}
+	if tool.Target != "" {
+		l.targets.Store(tool.Name, tool.Target)
+	} else {
+		l.targets.Delete(tool.Name)
+	}
 	definition := l.registry.Definition(tool.Name)
 	if definition == "" || tool.Run == nil || tool.err != nil {
 		return
 	}
 	l.workers[tool.Name] = l.coordinator.Register(coordinator.Worker{
 		Name:         "go",
-		Target:       l.target,
+		Target:       cmp.Or(tool.Target, l.target),
 		Capabilities: []coordinator.Capability{{Tool: tool.Name, Definition: definition}},
 		Prepare:      tool.Ready,
 		Run: func(ctx context.Context, job authority.Request) (json.RawMessage, error) {
 			return tool.Run(context.WithValue(ctx, jobKey{}, job), job.Args)
 		},
 	})
+}
+
+func (l *Lens) targetOf(tool string) string {
+	if target, ok := l.targets.Load(tool); ok {
+		return target.(string)
+	}
+	return l.target
 }
 
 // Tools returns the definitions to offer the model: those in scope for the

@@ -82,6 +82,18 @@ func (w *Writer) End() (head string, err error) {
 	return last.Hash, err
 }
 
+// Export writes events that are in memory as a whole export.
+func Export(w io.Writer, events []Event) error {
+	out := NewWriter(w)
+	for _, e := range events {
+		if err := out.Write(e); err != nil {
+			return err
+		}
+	}
+	_, err := out.End()
+	return err
+}
+
 // Read streams the events of an export. It ends with an error if the file is
 // malformed or its closing line is missing or wrong, and checks nothing else.
 func Read(r io.Reader) iter.Seq2[Event, error] {

@@ -47,7 +47,7 @@ type Retrieval struct {
 
 // A Source is one passage of evidence.
 type Source struct {
-	Digest string  `json:"digest"` // of its source's id, salted
+	Digest string  `json:"digest,omitempty"` // of its source's id, with the store's salt
 	Bytes  int     `json:"bytes"`
 	Score  float64 `json:"score"`
 }

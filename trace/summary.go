@@ -18,14 +18,18 @@ type Summary struct {
 	// how a prompt or a run ended, or the name of a refusal.
 	Outcome Outcome `json:"outcome"`
 
-	// These are of the latest session and the latest prompt, in milliseconds. One
-	// that was not measured is nil.
-	SessionCreateMs *float64 `json:"sessionCreateMs"`
-	FirstChunkMs    *float64 `json:"firstChunkMs"`
-	TotalPromptMs   *float64 `json:"totalPromptMs"`
+	Timings
 
 	request Request
 	grants  []Grant
+}
+
+// Timings are of the latest session and the latest prompt, in milliseconds. One that
+// was not measured is nil.
+type Timings struct {
+	SessionCreateMs *float64 `json:"sessionCreateMs"`
+	FirstChunkMs    *float64 `json:"firstChunkMs"`
+	TotalPromptMs   *float64 `json:"totalPromptMs"`
 }
 
 // An Outcome is empty, and null in JSON, until there is one.

@@ -29,7 +29,6 @@ func (c *corpus) addFlags(cmd *cobra.Command) {
 	flags.IntVar(&c.opts.MaxPassages, "max-passages", 1_000_000, "the most passages to index")
 	flags.IntVar(&c.opts.MaxDocumentBytes, "max-document-bytes", 16<<20, "the largest document to index")
 	flags.IntVar(&c.opts.MaxBytes, "max-corpus-bytes", 1<<30, "the most to index in all")
-	cobra.CheckErr(cmd.MarkFlagRequired("corpus"))
 }
 
 // open reads and indexes the corpus, and returns what it left out.

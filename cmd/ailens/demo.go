@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -11,12 +13,21 @@ import (
 
 func (a *app) demoCommand() *cobra.Command {
 	var traceFile string
+	var flags modelFlags
 	cmd := &cobra.Command{
 		Use:     "demo",
-		Short:   "Watch a call be held, approved and run once, with no set-up",
-		Example: "  ailens demo --trace demo.jsonl\n  ailens trace verify demo.jsonl",
+		Short:   "Watch all four modes at work, with no set-up",
+		Example: "  ailens demo --trace demo.jsonl\n  ailens trace inspect demo.jsonl\n  ailens demo --model http://localhost:11434",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			worker, err := flags.worker()
+			if worker == nil && err == nil {
+				a.out.text("No model runs here: this replays a recorded trace of a scripted one. --model URL runs it live.\n\n")
+				worker, err = demo.Recorded()
+			}
+			if err != nil {
+				return err
+			}
 			dir, err := os.MkdirTemp("", "ailens-demo-")
 			if err != nil {
 				return err
@@ -28,16 +39,21 @@ func (a *app) demoCommand() *cobra.Command {
 			}
 			defer store.Close()
 
-			a.out.text("%-9s %-7s\n", "step", "effects")
-			export, err := demo.Run(cmd.Context(), store, func(s demo.Step) {
-				a.out.row(s, "%-9s %-7d  %s\n", s.Name, s.Effects, s.Detail)
-			})
-			if err != nil || traceFile == "" {
-				return err
+			a.out.text("%-10s %s\n", "step", "effects")
+			export, err := demo.Scenario{Store: store, Model: worker, Report: func(s demo.Step) {
+				a.out.row(s, "%-10s %d  %s\n", s.Name, s.Effects, s.Detail)
+				_ = a.out.Flush() // an error stays, and is reported on exit
+			}}.Run(cmd.Context())
+			if errors.Is(err, demo.ErrFailed) {
+				err = failedCheck{err}
 			}
-			return os.WriteFile(traceFile, export, 0o600)
+			if export != nil && traceFile != "" {
+				err = cmp.Or(os.WriteFile(traceFile, export, 0o600), err)
+			}
+			return err
 		},
 	}
+	flags.addTo(cmd)
 	cmd.Flags().StringVar(&traceFile, "trace", "", "keep the trace in this `file`")
 	return cmd
 }

@@ -14,12 +14,15 @@ import (
 	"golang.org/x/term"
 
 	"github.com/ailens/ailens/internal/textfile"
+	"github.com/ailens/ailens/internal/visible"
+	"github.com/ailens/ailens/lens"
 	"github.com/ailens/ailens/retrieval"
 )
 
 type explorer struct {
 	out    *output
 	corpus corpus
+	model  modelFlags
 	query  retrieval.Query // all but its text
 }
 
@@ -36,7 +39,8 @@ func (a *app) exploreCommand() *cobra.Command {
 		Use:   "explore --corpus PATH [--top N] QUERY",
 		Short: "Find the evidence for a question in your files",
 		Long: `Explore searches a file or a folder of Markdown, text, HTML and JSON Lines. It prints
-the best passages with their sources, and what it left out with the reason.`,
+the best passages with their sources, and what it left out with the reason. With
+--model it also answers from them, and flags any citation of something else.`,
 		Example: `  ailens explore --corpus docs how long does a grant last
   ailens explore --corpus corpus.jsonl --queries queries.jsonl --top 10 --json`,
 		RunE: func(cmd *cobra.Command, words []string) error {
@@ -47,7 +51,7 @@ the best passages with their sources, and what it left out with the reason.`,
 			if err != nil {
 				return err
 			}
-			return e.run(cmd.Context(), questions)
+			return e.model.finish(e.run(cmd.Context(), a, questions))
 		},
 	}
 	flags := cmd.Flags()
@@ -59,6 +63,9 @@ the best passages with their sources, and what it left out with the reason.`,
 	flags.StringVar((*string)(&e.query.Provider), "boundary", string(retrieval.Remote),
 		"`where` the evidence will be read: on-device, this-machine, or remote, which gets nothing private")
 	e.corpus.addFlags(cmd)
+	cobra.CheckErr(cmd.MarkFlagRequired("corpus"))
+	e.model.addTo(cmd)
+	e.model.addRecordTo(cmd)
 	return cmd
 }
 
@@ -113,13 +120,19 @@ type exploreRow struct {
 	Query    string                `json:"query"`
 	Evidence []retrieval.Record    `json:"evidence"`
 	Excluded []retrieval.Exclusion `json:"excluded"`
+	Answer   string                `json:"answer,omitzero"`
+	Flagged  []string              `json:"flagged,omitzero"`
 	Error    string                `json:"error,omitzero"`
 }
 
-func (e *explorer) run(ctx context.Context, questions []question) error {
+func (e *explorer) run(ctx context.Context, a *app, questions []question) error {
 	bar := newProgress()
 	defer bar.clear()
 	index, unindexed, err := e.corpus.open(ctx, bar)
+	if err != nil {
+		return err
+	}
+	session, err := a.session(ctx, &e.model, lens.Config{Corpus: index})
 	if err != nil {
 		return err
 	}
@@ -135,16 +148,17 @@ func (e *explorer) run(ctx context.Context, questions []question) error {
 		if len(questions) > 1 && q.err == nil {
 			e.out.text("== %s\n\n", q.name)
 		}
-		var found retrieval.Result
+		var found lens.Exploration
 		row := exploreRow{Query: q.name}
 		if q.err != nil {
 			code, row.Error = exitRefused, q.err.Error()
 			e.out.text("not searched: %s\n\n", q.err)
 		} else {
 			e.query.Text = q.text
-			found = index.Search(e.query)
+			found, err = session.Explore(ctx, lens.Question{Query: e.query})
 			e.printEvidence(found.Evidence)
 			e.printExcluded("Left out of the evidence", found.Excluded)
+			code = max(code, e.printAnswer(found, err, &row))
 		}
 		if e.out.json {
 			row.Evidence, row.Excluded = list(found.Evidence), append(list(unindexed), found.Excluded...)
@@ -153,6 +167,22 @@ func (e *explorer) run(ctx context.Context, questions []question) error {
 	}
 	e.printExcluded("Left out of the corpus", unindexed)
 	return code.orNil()
+}
+
+func (e *explorer) printAnswer(found lens.Exploration, err error, row *exploreRow) exitCode {
+	if err != nil {
+		row.Error = err.Error()
+		warn(err)
+		return exitBroken
+	}
+	if row.Answer, row.Flagged = found.Answer, found.Flagged; row.Answer != "" && len(found.Evidence) > 0 {
+		e.out.text("Answer by %s:\n%s\n\n", describeModel(found.Model), laidOut(visible.Lines(found.Answer)))
+	}
+	if len(found.Flagged) > 0 {
+		e.out.text("Flagged: it cites %s, which is not in the evidence.\n\n", strings.Join(found.Flagged, " "))
+		return exitRefused
+	}
+	return 0
 }
 
 // plainSpaces keeps everyday spacing from being shown as escapes.

@@ -37,7 +37,7 @@ type governor struct {
 	undo, printPolicy                bool
 	maxBytes                         int
 
-	lens    *lens.Lens
+	session *lens.Session
 	waiting []aiorigin.Item
 	code    exitCode
 }
@@ -128,7 +128,10 @@ func (g *governor) open(ctx context.Context) (err error) {
 	); err != nil {
 		return err
 	}
-	g.lens, err = lens.New(lens.Config{Store: g.store, Filter: filter})
+	l, err := lens.New(lens.Config{Store: g.store, Filter: filter})
+	if err == nil {
+		g.session = l.NewSession()
+	}
 	return err
 }
 
@@ -187,9 +190,9 @@ func (g *governor) judgeWaiting(ctx context.Context) error {
 	if len(g.waiting) == 0 {
 		return nil
 	}
-	governed, err := g.lens.Govern(ctx, g.waiting...)
+	governed, err := g.session.Govern(ctx, g.waiting...)
 	for i, v := range governed.Verdicts {
-		g.report(governRow{File: g.waiting[i].ID, Run: governed.Run}, v)
+		g.report(governRow{File: g.waiting[i].ID, Run: governed.Run.ID()}, v)
 	}
 	g.waiting = nil
 	return cmp.Or(err, g.out.flush())
@@ -217,9 +220,9 @@ func (g *governor) page(ctx context.Context, name string) error {
 			items[i].Load = g.loader(file)
 		}
 	}
-	governed, err := g.lens.Govern(ctx, items...)
+	governed, err := g.session.Govern(ctx, items...)
 	for i, v := range governed.Verdicts {
-		g.report(governRow{File: name, Item: items[i].ID, Src: items[i].Src, Run: governed.Run}, v)
+		g.report(governRow{File: name, Item: items[i].ID, Src: items[i].Src, Run: governed.Run.ID()}, v)
 	}
 	if err != nil || g.outFile == "" {
 		return err

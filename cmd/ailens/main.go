@@ -41,6 +41,8 @@ func (c exitCode) orNil() error {
 // A failedCheck is an error that exits with 1, as a refusal does.
 type failedCheck struct{ error }
 
+func (f failedCheck) Unwrap() error { return f.error }
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal is not caught
@@ -76,6 +78,7 @@ Exit status: 0 done; 1 something was refused or failed its check; 2 it could not
 		a.rejectCommand(),
 		a.revokeCommand(),
 		a.keyCommand(),
+		a.understandCommand(),
 		a.mcpCommand(),
 		a.policyCommand(),
 		a.exploreCommand(),

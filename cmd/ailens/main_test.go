@@ -2,16 +2,22 @@ package main
 
 import (
 	"context"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/internal/home"
+	"github.com/ailens/ailens/lens/model"
+	"github.com/ailens/ailens/lens/model/modeltest"
 )
 
 func TestMain(m *testing.M) {
@@ -31,6 +37,7 @@ func TestScripts(t *testing.T) {
 			"capture": capture,
 			"propose": propose,
 			"start":   start,
+			"model":   serveModel,
 
 			"specimens": specimens,
 			"mirror":    mirror,
@@ -98,4 +105,30 @@ func start(ts *testscript.TestScript, _ bool, _ []string) {
 		_, err = ts.Stdout().Write([]byte(said))
 		ts.Check(err)
 	})
+}
+
+// model ANSWER... starts a scripted model's server, and sets $MODEL. It cuts the stream
+// off after an answer that ends in "CUT", and stalls after "STALL".
+func serveModel(ts *testscript.TestScript, _ bool, answers []string) {
+	script, over := modeltest.Says(answers...), make(chan bool)
+	says := script.Answer
+	script.Answer = func(job model.Job) (string, error) {
+		answer, _ := says(job)
+		if answer == "STALL" {
+			<-over
+		}
+		if answer, cut := strings.CutSuffix(answer, "CUT"); cut {
+			return answer, io.ErrUnexpectedEOF
+		}
+		return answer, nil
+	}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if answers[0] == "ERROR" {
+			http.Error(w, `{"error": {"message": "no `+r.Header.Get("Authorization")+` here"}}`, http.StatusInternalServerError)
+			return
+		}
+		script.ServeHTTP(w, r)
+	}))
+	ts.Defer(func() { close(over); server.Close() })
+	ts.Setenv("MODEL", server.URL)
 }

@@ -19,6 +19,8 @@ func (a *app) traceCommand() *cobra.Command {
 		a.traceListCommand(),
 		a.traceExportCommand(),
 		a.traceVerifyCommand(),
+		a.traceSummaryCommand(),
+		a.traceInspectCommand(),
 	)
 	cmd.Example = "  ailens trace export > trace.jsonl\n  ailens trace verify trace.jsonl"
 	return cmd

@@ -31,7 +31,7 @@ var runtimes = []string{"admission", "policy", "authority", "retrieval"}
 var helpers = []string{"internal/canon", "internal/origin", "internal/refusal", "internal/visible"}
 
 // adapters are made for another module, and may have its types in their API.
-var adapters = []string{"lens/mcp"}
+var adapters = []string{"lens/mcp", "trace/otel"}
 
 func alone(others ...string) ban {
 	return ban{append(others, "lens"), "each runtime is useful alone"}
@@ -40,7 +40,7 @@ func alone(others ...string) ban {
 // inLens is the rule for a part of lens that needs some libraries.
 func inLens(libraries ...string) layer {
 	return layer{
-		imports: append(libraries, "admission", "policy", "authority", "authority/coordinator", "trace"),
+		imports: append(libraries, "admission", "policy", "authority", "authority/coordinator", "retrieval", "trace"),
 		direct: []ban{
 			{[]string{"crypto/ed25519", "crypto/ecdsa", "crypto/rsa"}, "signatures are authority's"},
 			{[]string{"database/sql"}, "storage is authority's"},
@@ -69,6 +69,7 @@ var layers = map[string]layer{
 	"retrieval":           {reach: []ban{alone("admission", "policy", "authority"), noOPA, noDriver}},
 	"trace":               noLayers,
 	"lens":                inLens("golang.org/x/text/unicode/norm", "policy/aiorigin"),
+	"lens/assistant":      inLens("go.yaml.in/yaml/v3"),
 	"lens/mcp": inLens("github.com/modelcontextprotocol/go-sdk/mcp", "github.com/modelcontextprotocol/go-sdk/jsonrpc",
 		"github.com/go-json-experiment/json", "github.com/go-json-experiment/json/jsontext"),
 
@@ -135,8 +136,14 @@ var lensMayCall = []string{
 
 	"policy/aiorigin.Filter.Judge",
 
+	"retrieval.NewIndex",
+	"retrieval.Pack",
+	"retrieval.Index.Add",
+	"retrieval.Index.Search",
+
 	"authority.New",
 	"authority.Authority.Append",
+	"authority.Authority.Events",
 	"authority.Authority.Get",
 	"authority.Authority.Recall",
 	"authority.Authority.Record",
@@ -150,6 +157,7 @@ var lensMayCall = []string{
 
 	"authority/coordinator.Late",
 	"authority/coordinator.New",
+	"authority/coordinator.Coordinator.Cancel",
 	"authority/coordinator.Coordinator.Compute",
 	"authority/coordinator.Coordinator.Register",
 	"authority/coordinator.Coordinator.Submit",

@@ -35,9 +35,10 @@ const schema = `{
 func toolName(i int) string { return fmt.Sprintf("tool_%d", i) }
 
 func rules() string {
-	text := "package lens.act\n"
+	var text strings.Builder
+	text.WriteString("package lens.act\n")
 	for i := range tools {
-		text += fmt.Sprintf(`
+		fmt.Fprintf(&text, `
 allow contains "%[1]s is routine" if input.tool == %[1]q
 
 require_approval contains "%[1]s moves a lot" if {
@@ -51,7 +52,7 @@ deny contains "%[1]s stays out of /etc" if {
 }
 `, toolName(i))
 	}
-	return text
+	return text.String()
 }
 
 // A shape is a kind of call.

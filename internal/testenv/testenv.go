@@ -123,3 +123,7 @@ func ToolCalls(t testing.TB) []ToolCall {
 	}
 	return calls
 }
+
+// Recording reports whether tests should write their recordings anew, as they do when
+// AILENS_RECORD is 1.
+func Recording() bool { return os.Getenv("AILENS_RECORD") == "1" }

@@ -38,11 +38,7 @@ func record(t *testing.T) (context.Context, *[]trace.Event) {
 
 func export(events []trace.Event) *bytes.Buffer {
 	var file bytes.Buffer
-	w := trace.NewWriter(&file)
-	for _, e := range events {
-		_ = w.Write(e)
-	}
-	_, _ = w.End()
+	_ = trace.Export(&file, events)
 	return &file
 }
 

@@ -1,0 +1,162 @@
+package lens
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ailens/ailens/internal/canon"
+	"github.com/ailens/ailens/internal/origin"
+	"github.com/ailens/ailens/lens/internal/prompt"
+	"github.com/ailens/ailens/lens/model"
+	"github.com/ailens/ailens/retrieval"
+	"github.com/ailens/ailens/trace"
+)
+
+// A Question asks [Lens.Explore] for evidence.
+type Question struct {
+	// Query has the text, and may have budgets and an access filter. With a model,
+	// its Provider is that model's boundary.
+	retrieval.Query
+	// Candidates, if not nil, are the hits of the host's own search, in its order.
+	// They take the place of [Config.Corpus].
+	Candidates []retrieval.Candidate
+	// EvidenceOnly asks for no answer, even if there is a model.
+	EvidenceOnly bool
+	// Chunk, if set, gets the answer as it comes.
+	Chunk func(string)
+}
+
+// An Exploration is evidence and, given a model, an answer from exactly that.
+type Exploration struct {
+	retrieval.Result
+	// Answer cites the evidence by position: [1] is the first record.
+	Answer string `json:"answer,omitempty"`
+	// Flagged are the answer's citations of anything outside the evidence.
+	Flagged []string   `json:"flagged,omitempty"`
+	Model   model.Info `json:"model,omitzero"`
+	Run     Run        `json:"-"`
+}
+
+// NoEvidence is the answer when nothing was found. The model is not asked then.
+const NoEvidence = "No evidence was found."
+
+const exploreTask = "Answer the question from the numbered sources alone, citing each that you use as [1], [2] and so on. " +
+	"If they do not hold the answer, say so.\n" + prompt.Rule
+
+// Explore finds the evidence for a question and, if there is a model, has it answer
+// from that. If only the model fails, the evidence is returned with the error.
+func (l *Lens) Explore(ctx context.Context, q Question) (x Exploration, err error) {
+	switch {
+	case strings.TrimSpace(q.Text) == "":
+		return x, fmt.Errorf("lens: there is no question: %w", model.ErrEmpty)
+	case l.corpus == nil && q.Candidates == nil:
+		return x, errors.New("lens: Explore needs Config.Corpus or candidates")
+	}
+	from, _ := origin.Of(l.caller.URL)
+	started := trace.Draft{
+		Type:    trace.ExploreStarted,
+		Data:    trace.Intent{Origin: origin.Public(from), QuestionChars: prompt.Len(q.Text)},
+		Content: map[string]string{"question": q.Text},
+	}
+	x.Run, err = l.Trace(ctx, started, func(ctx context.Context) (trace.Ending, error) {
+		err := l.explore(ctx, &x, q)
+		return trace.Ending{OutputChars: prompt.Len(x.Answer), Flagged: len(x.Flagged)}, err
+	})
+	return x, err
+}
+
+func (l *Lens) explore(ctx context.Context, x *Exploration, q Question) (err error) {
+	answering, tail := !q.EvidenceOnly && l.currentModel() != nil, "Question: "+q.Text
+	if answering {
+		if x.Model, err = l.Model(ctx); err == nil {
+			q.Query, err = fit(q.Query, x.Model, prompt.Len(exploreTask+tail))
+		}
+	}
+	if q.Candidates != nil {
+		x.Result = retrieval.Pack(q.Query, q.Candidates, nil)
+	} else {
+		x.Result = l.corpus.Search(q.Query)
+	}
+	trace.Record(ctx, l.retrieved(x.Result, q.Provider))
+	switch {
+	case err != nil:
+		return err
+	case !answering:
+		return nil
+	case len(x.Evidence) == 0:
+		x.Answer = NoEvidence
+		return nil
+	}
+	sources := make([]string, len(x.Evidence))
+	for i, r := range x.Evidence {
+		sources[i] = prompt.Block(sourceName(i+1), r.Title+"\n"+r.Section+"\n"+r.Content)
+	}
+	job := model.Job{Kind: model.Prompt, Input: exploreTask + strings.Join(sources, "") + tail, Private: x.Model.Boundary != model.Remote}
+	x.Answer, err = l.Ask(ctx, job, q.Chunk)
+	x.Flagged = strayCitations(x.Answer, x.Evidence)
+	return err
+}
+
+func sourceName(n int) string { return fmt.Sprintf("source=[%d]", n) }
+
+// fit has retrieval keep to what a model may see and can hold, so that the evidence
+// returned is the evidence that it read. A quarter of its context is for the answer.
+func fit(q retrieval.Query, info model.Info, fixed int) (retrieval.Query, error) {
+	room := info.ContextChars*3/4 - fixed
+	each := prompt.Overhead(sourceName(100)) + 2
+	if room < 4*each {
+		return q, errors.New("lens: the question leaves no room for evidence in the model's context")
+	}
+	q.Provider, q.Top = retrieval.Boundary(info.Boundary), min(cmp.Or(q.Top, 10), room/(4*each))
+	room -= max(q.Top, 0) * each
+	q.MaxBytes = min(cmp.Or(q.MaxBytes, room), room)
+	return q, nil
+}
+
+func (l *Lens) retrieved(found retrieval.Result, provider retrieval.Boundary) trace.Draft {
+	data := trace.Retrieval{
+		Boundary: string(cmp.Or(provider, retrieval.Remote)), Documents: found.Counts.Documents,
+		Used: []trace.Source{}, Excluded: map[string]int{},
+	}
+	for _, r := range found.Evidence {
+		source := trace.Source{Bytes: len(r.Content), Score: r.Score}
+		if l.salt != nil { // without which a name could be guessed
+			source.Digest = canon.Sum("ailens source v1", l.salt, []byte(r.SourceID))
+		}
+		data.Used = append(data.Used, source)
+	}
+	for reason, n := range found.Counts.Excluded {
+		data.Excluded[string(reason)] = n
+	}
+	return trace.Draft{Type: trace.EvidenceRetrieved, Data: data, Content: found}
+}
+
+var (
+	citation = regexp.MustCompile(`\[\^?(?:(?i:sources?)[ =:]*)?(\d+(?:\s*[,;–-]\s*\d+)*)\]|\[([^\s\[\]]{2,})\]|(https?://[^\s<>"')\]]*[\w/])`)
+	number   = regexp.MustCompile(`\d+`)
+)
+
+// strayCitations returns the numbers, names and addresses that an answer cites and
+// the evidence does not have.
+func strayCitations(answer string, evidence []retrieval.Record) (stray []string) {
+	for _, match := range citation.FindAllStringSubmatch(answer, -1) {
+		named := match[2] + match[3]
+		known := named == "" || slices.ContainsFunc(evidence, func(r retrieval.Record) bool {
+			return r.SourceID == named || r.SourceURL == named || strings.Contains(r.Content, match[0])
+		})
+		for _, digits := range number.FindAllString(match[1], -1) {
+			n, _ := strconv.Atoi(digits)
+			known = known && 1 <= n && n <= len(evidence)
+		}
+		if !known && !slices.Contains(stray, match[0]) {
+			stray = append(stray, match[0])
+		}
+	}
+	return stray
+}

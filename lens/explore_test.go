@@ -1,0 +1,57 @@
+package lens_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/ailens/ailens/lens"
+	"github.com/ailens/ailens/lens/model"
+	"github.com/ailens/ailens/lens/model/modeltest"
+	"github.com/ailens/ailens/retrieval"
+)
+
+func (w *world) withCorpus(docs ...retrieval.Document) {
+	w.config.Corpus = retrieval.NewIndex(nil)
+	must(w.config.Corpus.Add(w.ctx, docs...))
+	w.restart()
+}
+
+func about(text string) lens.Question { return lens.Question{Query: retrieval.Query{Text: text}} }
+
+func TestExploreCitesOnlyItsEvidence(t *testing.T) {
+	w := newWorld(t, "")
+	w.withCorpus(retrieval.Document{ID: "tea.md", URL: "https://a.test/tea", Text: "Tea is hot."})
+	x := must(w.Explore(w.ctx, about("tea")))
+	w.equal([]any{len(x.Evidence), x.Answer}, []any{1, ""})
+
+	script := modeltest.Says("Hot [1] [tea.md] https://a.test/tea. Wet [2] [1, 3] [0] [milk.md] https://b.test/x, a[i].")
+	w.UseModel(script)
+	w.equal(must(w.Explore(w.ctx, about("tea"))).Flagged, []string{"[2]", "[1, 3]", "[0]", "[milk.md]", "https://b.test/x"})
+	w.equal(must(w.Explore(w.ctx, about("coffee"))).Answer, lens.NoEvidence)
+	w.equal(len(script.Jobs()), 1)
+	w.equal(strings.Contains(strings.ToLower(w.export()), "tea"), false)
+
+	own := about("tea")
+	own.Candidates = []retrieval.Candidate{{Document: retrieval.Document{ID: "b", Text: "Milk."}}, {Document: retrieval.Document{ID: "a", Text: "Tea."}}}
+	w.equal(must(w.Explore(w.ctx, own)).Evidence[0].SourceID, "b")
+}
+
+// Retrieval's own refusals must hold through lens, whatever the caller claims.
+func TestExploreKeepsToTheModelsBoundaryAndContext(t *testing.T) {
+	w := newWorld(t, "")
+	docs := []retrieval.Document{{ID: "secret", Text: "tea tea SECRET", Private: true}}
+	for i := range 40 {
+		docs = append(docs, retrieval.Document{ID: fmt.Sprint(i), Text: fmt.Sprint("tea ", i, strings.Repeat(" leaf", 20+3*i))})
+	}
+	w.withCorpus(docs...)
+	for boundary, sees := range map[model.Boundary]bool{model.OnDevice: true, model.Remote: false, "elsewhere": false} {
+		script := modeltest.Says("ok")
+		script.Info = model.Info{Boundary: boundary, ContextChars: 2000}
+		w.UseModel(script)
+		q := about("tea")
+		q.Provider, q.Top = retrieval.OnDevice, 40
+		x, read := must(w.Explore(w.ctx, q)), script.Jobs()[0].Input
+		w.equal([]any{strings.Contains(read, "SECRET"), len(read) <= 1500, strings.Count(read, "source=[")}, []any{sees, true, len(x.Evidence)})
+	}
+}
