@@ -84,6 +84,7 @@ var layers = map[string]layer{
 	"internal/visible": noLayers,
 	"internal/testenv": noLayers,
 
+	"internal/chromium": noLayers,
 	"internal/textfile": noLayers,
 	"internal/specimen": noLayers,
 
@@ -142,6 +143,8 @@ var lensMayCall = []string{
 	"retrieval.Index.Search",
 
 	"authority.New",
+	"authority.CheckSignature",
+	"authority.Approvers.Check",
 	"authority.Authority.Append",
 	"authority.Authority.Events",
 	"authority.Authority.Get",
