@@ -77,6 +77,7 @@ Exit status: 0 done; 1 something was refused or failed its check; 2 it could not
 		a.approveCommand(),
 		a.rejectCommand(),
 		a.revokeCommand(),
+		a.serveCommand(),
 		a.keyCommand(),
 		a.understandCommand(),
 		a.mcpCommand(),

@@ -21,6 +21,7 @@ func (a *app) traceCommand() *cobra.Command {
 		a.traceVerifyCommand(),
 		a.traceSummaryCommand(),
 		a.traceInspectCommand(),
+		a.traceReportCommand(),
 	)
 	cmd.Example = "  ailens trace export > trace.jsonl\n  ailens trace verify trace.jsonl"
 	return cmd

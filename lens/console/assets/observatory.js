@@ -1,0 +1,206 @@
+// The list of runs and a run's page, for the store, an opened file or a report.
+
+import { badge, button, duration, el, emptyState, problem, runView, when } from "./views.js";
+
+/**
+ * @typedef {import("./views.js").Row} ListedRun
+ * @typedef {import("./views.js").Run} WholeRun
+ * @typedef {import("./views.js").Child} Part
+ * @typedef {{rows: ListedRun[]|null, searched: number, next?: string}} RunPage
+ * @typedef {(query: URLSearchParams) => Promise<RunPage>} Lister
+ */
+
+const MODES = ["act", "understand", "explore", "govern"];
+const OUTCOMES = (
+	"awaiting-approval approved running completed governed failed aborted outcome-unknown not-admitted " +
+	"policy-denied policy-error rejected revoked expired worker-unavailable"
+).split(" ");
+const SCREENFUL = 50;
+const PAGES_UNASKED = 40;
+
+/** Returns the parts of the address after "#/", and its query. */
+export function route() {
+	const [path, query] = location.hash.slice(2).split("?");
+	return { path: path.split("/"), query: new URLSearchParams(query) };
+}
+
+/** @param {string} title @param {...Part} beside */
+export function heading(title, ...beside) {
+	return el("div", "heading", el("h1", { tabindex: "-1" }, title), ...beside);
+}
+
+/**
+ * Makes a view the page, and moves the keyboard to its heading.
+ * @param {HTMLElement} view
+ */
+export function present(view) {
+	document.querySelector("main")?.replaceChildren(view);
+	view.querySelector("h1")?.focus({ preventScroll: true });
+	scrollTo(0, 0);
+}
+
+/** Has j and k move among cards or runs, and / go to the search. No single key answers a request. */
+export function listenToKeys() {
+	document.addEventListener("keydown", (event) => {
+		const at = document.activeElement;
+		if (event.ctrlKey || event.metaKey || event.altKey || at?.matches("input, textarea, select")) return;
+		const stops = [...document.querySelectorAll(".approval, .runs a")];
+		const here = stops.findIndex((stop) => stop.contains(at));
+		const to = { j: stops[here + 1], k: stops[here - 1], "/": document.querySelector("[type=search]") }[event.key];
+		if (to instanceof HTMLElement) {
+			event.preventDefault();
+			to.focus();
+		}
+	});
+}
+
+/**
+ * Lists runs that are all in memory.
+ * @param {WholeRun[]} runs
+ * @returns {Lister}
+ */
+export function listOf(runs) {
+	return async (query) => {
+		const text = (query.get("q") ?? "").trim().toLowerCase();
+		const matches = runs.filter(
+			({ id, mode, title, actor, origin, summary }) =>
+				(query.get("mode") || mode) === mode &&
+				(query.get("outcome") || summary.outcome) === summary.outcome &&
+				[id, title, actor, origin].join("\n").toLowerCase().includes(text),
+		);
+		const from = Number(query.get("before"));
+		const rows = matches.slice(from, from + SCREENFUL);
+		return { rows, searched: runs.length, next: from + SCREENFUL < matches.length ? `${from + SCREENFUL}` : undefined };
+	};
+}
+
+/** @param {string} name @param {string} label @param {string[]} values @param {URLSearchParams} query */
+function choice(name, label, values, query) {
+	const options = values.map((value) => el("option", { value }, value.replaceAll("-", " ")));
+	const node = el("select", { name, "aria-label": name }, el("option", { value: "" }, label), options);
+	node.value = query.get(name) ?? "";
+	return node;
+}
+
+/** @param {ListedRun} row @param {string} base */
+function runLine(row, base) {
+	const link = el(
+		"a",
+		{ href: `${base}/${encodeURIComponent(row.id)}` },
+		el("span", "mode", row.mode),
+		el("span", "what", el("strong", "", row.title), " ", el("span", "muted", whose(row))),
+		el("span", "outcome", badge(row.summary.outcome)),
+		el("span", "took", duration(row.durationMs)),
+		when(row.summary.started),
+	);
+	return el("li", "", link);
+}
+
+/** @param {ListedRun} row */
+const whose = (row) => [row.actor, row.origin].filter(Boolean).join(" · ");
+
+/**
+ * Draws the filters and the runs. The filters are kept in the address, so Back returns to them.
+ * @param {Lister} list
+ * @param {string} base the address of this list
+ * @param {string} hint what to say if there are no runs at all
+ */
+export function runList(list, base, hint) {
+	const { query } = route();
+	const label = "Tool, actor, origin or id";
+	const search = el("input", { type: "search", name: "q", placeholder: label, "aria-label": label });
+	search.value = query.get("q") ?? "";
+	const fields = [search, choice("mode", "Any mode", MODES, query), choice("outcome", "Any outcome", OUTCOMES, query)];
+	const form = el("form", { class: "filters", role: "search" }, fields, el("button", "", "Refresh"));
+	const results = el("div", "stack");
+
+	const refresh = () => {
+		const filters = new URLSearchParams(fields.filter((f) => f.value).map((f) => [f.name, f.value]));
+		const filtered = filters.size > 0;
+		if (form.isConnected) history.replaceState(null, "", filtered ? `${base}?${filters}` : base);
+		const rows = el("ol", "card runs");
+		const status = el("p", { class: "muted", role: "status" });
+		const more = button("Older runs", () => load());
+		const foot = el("div", "buttons", more, status);
+		let searched = 0;
+		const load = async () => {
+			const had = rows.childElementCount;
+			more.hidden = true;
+			try {
+				// A rare filter takes many pages. Each shows as it comes, and leaving ends the search.
+				for (let pages = 1; ; pages++) {
+					const page = await list(filters);
+					if (!foot.isConnected) return;
+					rows.append(...(page.rows ?? []).map((row) => runLine(row, base)));
+					filters.set("before", page.next ?? "");
+					searched += page.searched;
+					const count = rows.childElementCount;
+					if (count > 0 && !rows.isConnected) foot.before(rows);
+					if (count === 0 && !page.next) {
+						const none = filtered ? ["No run matches", "Try fewer filters."] : ["No runs yet", hint];
+						return results.replaceChildren(emptyState(none[0], el("p", "", none[1])));
+					}
+					const shown = `${count.toLocaleString()} ${count === 1 ? "run" : "runs"}`;
+					const partial = filtered && page.next && base === "#/runs" && searched > count;
+					status.textContent = partial ? `${shown} among the latest ${searched.toLocaleString()}` : shown;
+					if (!page.next || count - had >= SCREENFUL || pages === PAGES_UNASKED) {
+						more.hidden = !page.next;
+						if (had > 0) rows.children[had]?.querySelector("a")?.focus({ preventScroll: true });
+						return;
+					}
+				}
+			} catch (error) {
+				foot.replaceWith(problem(error));
+			}
+		};
+		results.replaceChildren(foot);
+		load();
+	};
+	let typing = 0;
+	form.addEventListener("input", () => {
+		clearTimeout(typing);
+		typing = setTimeout(refresh, 150);
+	});
+	form.addEventListener("submit", (event) => {
+		event.preventDefault();
+		refresh();
+	});
+	refresh();
+	return el("div", "stack", form, results);
+}
+
+/**
+ * @param {WholeRun} run
+ * @param {string} base the address of its list
+ * @param {Part} [tools] what stands beside the title
+ * @param {Part} [request] its approval card
+ */
+export function runPage(run, base, tools, request) {
+	const facts = [run.mode, whose(run), duration(run.durationMs)].filter(Boolean).join(" · ");
+	return el(
+		"div",
+		"stack",
+		el("p", "", el("a", { href: base }, "← Runs")),
+		el(
+			"div",
+			"",
+			heading(run.title, tools),
+			el("p", "muted", `${facts} · `, when(run.summary.started), " · ", el("code", "", run.id)),
+		),
+		request,
+		runView(run),
+	);
+}
+
+/**
+ * Draws what the address asks for of a file's runs.
+ * @param {string} name @param {WholeRun[]} runs @param {string} base
+ */
+export function fileView(name, runs, base) {
+	const run = runs.find(({ id }) => encodeURIComponent(id) === route().path[1]);
+	if (run) return runPage(run, base);
+	const note = runs.some(({ verification }) => verification.status === "unverified")
+		? el("p", "notice wait", "Unverified: a bare array of events has no chain to check.")
+		: runs.length > 0 && el("p", "notice good", "The trace is whole, and each of its runs is consistent.");
+	return el("div", "stack", heading(name), note, runList(listOf(runs), base, "The trace holds no events."));
+}
