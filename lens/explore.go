@@ -46,6 +46,37 @@ type Exploration struct {
 // NoEvidence is the answer when nothing was found. The model is not asked then.
 const NoEvidence = "No evidence was found."
 
+// SearchTool returns a tool named "search" that gives the model the evidence for a
+// query, as much as its context has room for and only what its boundary may see. The
+// tool fails if there is none. It keeps to any filter and budgets in q.
+func (l *Lens) SearchTool(description string, q retrieval.Query) Tool {
+	type query struct {
+		Query string `json:"query" jsonschema:"the words to look for"`
+	}
+	type passage struct {
+		Source  string `json:"source"`
+		Section string `json:"section,omitempty"`
+		Text    string `json:"text"`
+	}
+	return Func("search", description, func(ctx context.Context, in query) (found []passage, _ error) {
+		info, err := l.Model(ctx)
+		if err != nil {
+			return nil, err
+		}
+		q := q
+		q.Text, q.Provider = in.Query, retrieval.Boundary(info.Boundary)
+		q.Top, q.MaxBytes = cmp.Or(q.Top, 5), cmp.Or(q.MaxBytes, info.ContextChars*3/5)
+		x, err := l.on(Job(ctx).URL).Explore(ctx, Question{Query: q, EvidenceOnly: true})
+		for _, r := range x.Evidence {
+			found = append(found, passage{r.SourceID, r.Section, r.Content})
+		}
+		if err == nil && found == nil {
+			err = errors.New("no evidence was found")
+		}
+		return found, err
+	})
+}
+
 const exploreTask = "Answer the question from the numbered sources alone, citing each that you use as [1], [2] and so on. " +
 	"If they do not hold the answer, say so.\n" + prompt.Rule
 

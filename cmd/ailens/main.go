@@ -79,6 +79,7 @@ Exit status: 0 done; 1 something was refused or failed its check; 2 it could not
 		a.revokeCommand(),
 		a.keyCommand(),
 		a.understandCommand(),
+		a.askCommand(),
 		a.mcpCommand(),
 		a.policyCommand(),
 		a.exploreCommand(),

@@ -8,13 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ailens/ailens/admission"
 	"github.com/ailens/ailens/internal/authoring"
-	"github.com/ailens/ailens/lens/mcp"
 	"github.com/ailens/ailens/policy"
 	"github.com/ailens/ailens/trace"
 )
@@ -40,9 +38,7 @@ func (a *app) policyInitCommand() *cobra.Command {
 			if toolsFile != "" {
 				tools, err = readTools(toolsFile)
 			} else if err == nil {
-				ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Minute)
-				defer cancel()
-				tools, err = mcp.ListTools(ctx, s.transport)
+				tools, err = s.definitions(cmd.Context())
 			}
 			if err != nil {
 				return err

@@ -88,11 +88,15 @@ func (a *app) confirm(ctx context.Context, req authority.Request) error {
 	}
 	defer in.Close()
 	answer, _ := bufio.NewReader(in).ReadString('\n')
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	if !isYes(answer) {
 		a.out.text("Not approved. The request is still %s.\n", req.State)
 		return exitRefused
 	}
 	return nil
+}
+
+func isYes(answer string) bool {
+	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
 }
 
 func (a *app) rejectCommand() *cobra.Command {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -9,10 +10,12 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/spf13/cobra"
 
+	"github.com/ailens/ailens/admission"
 	"github.com/ailens/ailens/internal/canon"
 	"github.com/ailens/ailens/lens/mcp"
 )
@@ -88,4 +91,19 @@ func (f *serverFlags) remote() (server, error) {
 		u.RawQuery = canon.Sum("ailens query v1", []byte(u.RawQuery))[:16]
 	}
 	return server{transport: mcp.Remote(f.url, header), target: u.Redacted()}, err
+}
+
+// definitions connects for long enough to read the server's tools.
+func (s server) definitions(ctx context.Context) (definitions []admission.Tool, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	tools, disconnect, err := mcp.Connect(ctx, s.transport)
+	if err != nil {
+		return nil, err
+	}
+	_ = disconnect() // the answer is in hand
+	for _, tool := range tools {
+		definitions = append(definitions, tool.Tool)
+	}
+	return definitions, nil
 }

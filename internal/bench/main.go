@@ -38,6 +38,7 @@ func comparisons() []comparison {
 		checkComparisons(),
 		durableComparisons(),
 		proxyComparisons(),
+		assistantComparisons(),
 		governComparisons(),
 	)
 }

@@ -40,6 +40,9 @@ type saved struct {
 	History      []Exchange `json:"history,omitempty"`
 	Learned      []string   `json:"skills,omitempty"`
 	Paused       *progress  `json:"turn,omitempty"`
+	// Local is set once calls were made for a model that is not remote. Their results
+	// may hold what only such a model may see, and so may the answers from them.
+	Local bool `json:"local,omitempty"`
 	// Left is set when the page leaves the origin in a turn, even if it comes back.
 	Left bool `json:"left,omitempty"`
 }
@@ -160,7 +163,7 @@ func (c *Conversation) relock() {
 func (c *Conversation) end(t *turn, paused bool, answer string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.saved.Learned, c.saved.Paused = t.Learned, nil; paused {
+	if c.saved.Learned, c.saved.Local, c.saved.Paused = t.Learned, t.Local, nil; paused {
 		c.saved.Paused = new(t.progress)
 	}
 	if answer != "" {

@@ -145,7 +145,7 @@ func (t *turn) answerJob(ctx context.Context) (model.Job, error) {
 	if err != nil {
 		return model.Job{}, err
 	}
-	return model.Job{Kind: model.Prompt, Input: t.finish(ctx, l, tail)}, nil
+	return model.Job{Kind: model.Prompt, Input: t.finish(ctx, l, tail), Private: t.Local}, nil
 }
 
 // planJob also returns the names that the plan may call.
@@ -173,7 +173,7 @@ func (t *turn) planJob(ctx context.Context) (job model.Job, callable []string, e
 	for _, tool := range shown {
 		callable = append(callable, tool.Name)
 	}
-	return model.Job{Kind: model.Prompt, Input: t.finish(ctx, l, tail), Schema: planSchema(shown, t.MaxCalls)}, callable, nil
+	return model.Job{Kind: model.Prompt, Input: t.finish(ctx, l, tail), Schema: planSchema(shown, t.MaxCalls), Private: t.Local}, callable, nil
 }
 
 // describe lists the tools that fit, and returns them. If not all do, those that match

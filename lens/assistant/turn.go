@@ -88,6 +88,9 @@ func (t *turn) run(ctx context.Context) (err error) {
 	if _, t.info, err = t.Status(ctx); err != nil {
 		return err
 	}
+	if t.Local && t.info.Boundary == model.Remote {
+		return fmt.Errorf("%w: what this conversation has read stays on this machine; start a new one for a remote model", model.ErrUnavailable)
+	}
 	for {
 		if err := t.makeCalls(ctx); err != nil || t.Waiting != "" {
 			return err
@@ -112,6 +115,7 @@ func (t *turn) makeCalls(ctx context.Context) error {
 	for ; t.Next < len(t.Calls) && t.locked(); t.Next++ {
 		call := &t.Calls[t.Next]
 		t.tell(Update{State: Acting, Text: call.Name})
+		t.Local = t.Local || t.info.Boundary != model.Remote
 		res, err := t.makeCall(ctx, *call)
 		if err != nil {
 			return err

@@ -110,10 +110,18 @@ func TestNoSpellingOfACallPassesUngated(t *testing.T) {
 	}
 }
 
-func TestListTools(t *testing.T) {
+func TestConnect(t *testing.T) {
 	t.Parallel()
-	if tools, err := mcp.ListTools(t.Context(), mcp.Command(faulty())); len(tools) != 6 {
-		t.Errorf("got %d tools: %v", len(tools), err)
+	tools, disconnect, err := mcp.Connect(t.Context(), mcp.Command(faulty()))
+	if len(tools) != 6 {
+		t.Fatalf("got %d tools: %v", len(tools), err)
+	}
+	defer func() { _ = disconnect() }()
+	if output, err := tools[3].Run(t.Context(), []byte(`{}`)); string(output) != `"fine"` {
+		t.Errorf("got %s, %v", output, err)
+	}
+	if _, err := tools[0].Run(t.Context(), []byte(`{}`)); !strings.HasPrefix(fmt.Sprint(err), "outcome-unknown") {
+		t.Errorf("after the server exited: %v", err)
 	}
 }
 

@@ -54,6 +54,9 @@ type remote struct {
 	listenID     jsonrpc.ID
 }
 
+// rejectedByTransport is the code of an error that is the SDK's own, not a server's answer.
+const rejectedByTransport = -32005
+
 type received struct {
 	msg jsonrpc.Message
 	err error
@@ -131,7 +134,6 @@ func (r *remote) request(ctx context.Context, req *jsonrpc.Request) {
 	if err == nil || ctx.Err() != nil {
 		return
 	}
-	const rejectedByTransport = -32005 // the SDK's own code, not a server's answer
 	if wire, ok := errors.AsType[*jsonrpc.Error](err); ok && wire.Code != rejectedByTransport {
 		err = wire
 	} else {

@@ -1,0 +1,260 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/ailens/ailens/authority"
+	"github.com/ailens/ailens/lens"
+	"github.com/ailens/ailens/lens/assistant"
+	"github.com/ailens/ailens/lens/mcp"
+	"github.com/ailens/ailens/policy"
+	"github.com/ailens/ailens/retrieval"
+)
+
+type asker struct {
+	*app
+	model              modelFlags
+	corpus             corpus
+	servers            []string
+	policyPath, skills string
+	file               string
+
+	requests     *authority.Authority
+	assistant    *assistant.Assistant
+	conversation *assistant.Conversation
+	input        *bufio.Scanner
+}
+
+// searchPolicy is the policy when none is named. The search is the command's own, so
+// no server can pass a tool off as it: a server's tools have that server as target.
+const searchPolicy = `package lens.act
+allow contains "searching the corpus" if [input.tool, input.target] == ["search", "ailens ask"]`
+
+func (a *app) askCommand() *cobra.Command {
+	k := asker{app: a}
+	cmd := &cobra.Command{
+		Use:   "ask --model URL [QUESTION]",
+		Short: "Talk to the assistant, over your files and MCP servers",
+		Long: `With no question, ask reads one a line from standard input. A call that needs approval
+is shown and asked about at a terminal; otherwise it waits for "ailens approve".
+With no policy, searching the corpus is allowed and every other call needs approval.`,
+		Example: `  ailens ask --model http://localhost:11434 --corpus docs how long does a grant last
+  ailens ask --model http://localhost:11434 --mcp "npx -y @modelcontextprotocol/server-filesystem ."`,
+		RunE: func(cmd *cobra.Command, words []string) error {
+			ctx := cmd.Context()
+			in, err := openInput(ctx, "-")
+			if err != nil {
+				return err
+			}
+			defer in.Close()
+			k.input = bufio.NewScanner(in)
+			disconnect, err := k.setUp(ctx)
+			defer disconnect()
+			if err != nil {
+				return err
+			}
+			if len(words) > 0 {
+				return k.turn(ctx, strings.Join(words, " "))
+			}
+			return k.chat(ctx)
+		},
+	}
+	k.model.addTo(cmd)
+	k.corpus.addFlags(cmd)
+	cmd.Flags().StringArrayVar(&k.servers, "mcp", nil, "the `command` of an MCP server, or its URL; may be repeated")
+	cmd.Flags().StringVar(&k.policyPath, "policy", "", "`path` of a Rego file, folder or bundle")
+	cmd.Flags().StringVar(&k.skills, "skills", "", "`folder` of skills")
+	cmd.Flags().StringVar(&k.file, "file", "", "a `file` for the conversation to be about")
+	cobra.CheckErr(cmd.MarkFlagRequired("model"))
+	return cmd
+}
+
+func (k *asker) setUp(ctx context.Context) (disconnect func(), err error) {
+	cfg := lens.Config{Target: "ailens ask"}
+	opts := assistant.Options{Caller: lens.Caller{Actor: "assistant"}}
+	var tools []lens.Tool
+	var closers []func() error
+	for _, step := range []func() error{
+		func() (err error) { cfg.Model, err = k.model.worker(); return err },
+		func() (err error) { k.requests, err = k.openAuthority(ctx); return err },
+		func() error { return k.readInputs(ctx, &cfg, &opts) },
+		func() (err error) { tools, closers, err = k.connect(ctx, &cfg); return err },
+	} {
+		if err == nil {
+			err = step()
+		}
+	}
+	disconnect = func() {
+		for _, end := range closers {
+			_ = end() // the conversation is over either way
+		}
+	}
+	if err != nil {
+		return disconnect, err
+	}
+	cfg.Store, cfg.Approvers = k.store, k.home.Trust()
+	l, err := lens.New(cfg)
+	if err != nil {
+		return disconnect, err
+	}
+	if cfg.Corpus != nil {
+		tools = append(tools, l.SearchTool("Search the user's files", retrieval.Query{}))
+	}
+	if err := l.Add(tools...); err != nil {
+		warn(err)
+	}
+	k.assistant = assistant.New(l, &opts)
+	return disconnect, nil
+}
+
+// readInputs reads the policy, the corpus, the skills and the file.
+func (k *asker) readInputs(ctx context.Context, cfg *lens.Config, opts *assistant.Options) (err error) {
+	if cfg.Policy, err = openPolicy(k.policyPath); k.policyPath == "" {
+		cfg.Policy, err = policy.Compile(searchPolicy)
+	}
+	if err == nil && k.corpus.paths != nil {
+		var excluded []retrieval.Exclusion
+		bar := newProgress()
+		cfg.Corpus, excluded, err = k.corpus.open(ctx, bar)
+		if bar.clear(); len(excluded) > 0 {
+			warn(fmt.Errorf("%d parts of the corpus were left out; ailens explore says which", len(excluded)))
+		}
+	}
+	if err == nil && k.skills != "" {
+		if opts.Skills, err = assistant.ReadSkills(os.DirFS(k.skills)); err != nil {
+			return fmt.Errorf("--skills %s: %w", k.skills, err)
+		}
+	}
+	if k.conversation = assistant.NewConversation(); err != nil || k.file == "" {
+		return err
+	}
+	page, err := readPage(ctx, k.file)
+	thing, bad := assistant.FileContext(k.file, page.Text)
+	if err = cmp.Or(err, bad); err == nil {
+		k.conversation, err = k.conversation.About(thing)
+	}
+	return err
+}
+
+// connect starts the servers. A tool whose name is taken gets its server's number.
+func (k *asker) connect(ctx context.Context, cfg *lens.Config) (all []lens.Tool, closers []func() error, _ error) {
+	var folders []string
+	taken := map[string]bool{"search": cfg.Corpus != nil}
+	for i, address := range k.servers {
+		flags, command := serverFlags{url: address}, []string(nil)
+		if !strings.HasPrefix(address, "http://") && !strings.HasPrefix(address, "https://") {
+			flags.url, command = "", splitCommand(address)
+		}
+		s, err := flags.server(command)
+		if err != nil {
+			return nil, closers, err
+		}
+		tools, disconnect, err := mcp.Connect(ctx, s.transport)
+		if err != nil {
+			return nil, closers, fmt.Errorf("--mcp %s: %w", s.target, err)
+		}
+		for _, tool := range tools {
+			if tool.Target = s.target; taken[tool.Name] {
+				tool.Name = fmt.Sprint(tool.Name, "_", i+1)
+			}
+			all, taken[tool.Name] = append(all, tool), true
+		}
+		folders, closers = append(folders, s.folders...), append(closers, disconnect)
+	}
+	if folders != nil {
+		cfg.Screen = lens.ScreenPaths(folders, append(k.home.Files(k.address()), policyFiles(k.policyPath)...))
+	}
+	return all, closers, nil
+}
+
+var commandWord = regexp.MustCompile(`"([^"]*)"|'([^']*)'|(\S+)`)
+
+// splitCommand splits at spaces outside quotes. No shell is involved.
+func splitCommand(line string) (words []string) {
+	for _, match := range commandWord.FindAllStringSubmatch(line, -1) {
+		words = append(words, match[1]+match[2]+match[3])
+	}
+	return words
+}
+
+func (k *asker) interactive() bool {
+	return !k.out.json && term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd()))
+}
+
+func (k *asker) chat(ctx context.Context) error {
+	var code exitCode
+	for k.prompt("> "); k.input.Scan(); k.prompt("> ") {
+		if question := strings.TrimSpace(k.input.Text()); question != "" {
+			if err := k.turn(ctx, question); ctx.Err() != nil {
+				return err
+			} else if err != nil {
+				code = max(code, k.exit(err))
+			}
+		}
+	}
+	return cmp.Or(k.input.Err(), code.orNil())
+}
+
+func (k *asker) prompt(text string) {
+	if k.interactive() {
+		k.out.stream(text)
+	}
+}
+
+func (k *asker) turn(ctx context.Context, question string) error {
+	watch := func(u assistant.Update) {
+		if u.State == assistant.Streaming {
+			k.out.stream(u.Text)
+		} else if u.State == assistant.Acting && !k.out.json {
+			fmt.Fprint(os.Stderr, sprintf("(%s)\n", u.Text))
+		}
+	}
+	reply, err := k.assistant.Ask(ctx, k.conversation, question, watch)
+	for err == nil && reply.State == assistant.AwaitingApproval {
+		if err = k.decide(ctx, reply.Waiting.Request); err != nil {
+			return errors.Join(err, k.assistant.Stop(context.WithoutCancel(ctx), k.conversation))
+		}
+		reply, err = k.assistant.Continue(ctx, k.conversation, watch)
+	}
+	if reply.Text != "" {
+		k.out.stream("\n")
+	}
+	if errors.Is(err, assistant.ErrLimit) || errors.Is(err, assistant.ErrPlanRefused) {
+		return failedCheck{err}
+	} else if err == nil {
+		k.out.row(reply, "")
+	}
+	return err
+}
+
+// decide returns when a person has answered a request, here or elsewhere.
+func (k *asker) decide(ctx context.Context, id string) error {
+	req, err := k.requests.Get(ctx, id)
+	if err != nil {
+		return err
+	}
+	if k.interactive() && req.Grants == nil {
+		approver, err := k.issuer(req)
+		if err != nil {
+			return err
+		}
+		k.out.stream(string(describe(req)) + "Approve exactly this, to run once? [y/N] ")
+		if k.input.Scan() && isYes(k.input.Text()) {
+			return approver.Approve(ctx, id, req.Digest)
+		}
+		return cmp.Or(ctx.Err(), approver.Reject(ctx, id, ""))
+	}
+	fmt.Fprint(os.Stderr, sprintf("A call to %s awaits: ailens approve %s\n", req.Tool, id))
+	_, err = k.requests.Wait(ctx, id)
+	return err
+}
