@@ -97,7 +97,7 @@ func describeRun(in lens.Inspection) laidOut {
 	var sections map[string]map[string]json.RawMessage
 	text, _ := json.Marshal(in.Sections) // they were read from JSON
 	_ = json.Unmarshal(text, &sections)
-	for _, name := range strings.Fields("intent evidence policy decision authority execution runtime result") {
+	for name := range strings.FieldsSeq("intent evidence policy decision authority execution runtime result") {
 		if sections[name] != nil {
 			fmt.Fprintf(&page, "  %s\n", name)
 		}

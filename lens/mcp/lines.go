@@ -121,10 +121,12 @@ func decode(text []byte) (jsonrpc.Message, error) {
 		return nil, strayLine(bytes.Clone(text))
 	case wire.Method != "":
 		return &jsonrpc.Request{ID: id, Method: wire.Method, Params: json.RawMessage(wire.Params)}, nil
-	case wire.Error != nil:
-		return &jsonrpc.Response{ID: id, Error: wire.Error}, nil
 	}
-	return &jsonrpc.Response{ID: id, Result: json.RawMessage(wire.Result)}, nil
+	response := &jsonrpc.Response{ID: id, Result: json.RawMessage(wire.Result)}
+	if wire.Error != nil {
+		response.Result, response.Error = nil, wire.Error
+	}
+	return response, nil
 }
 
 func (c *lineConn) expect(members []jsontext.Value) {
