@@ -45,6 +45,7 @@ func comparisons() []comparison {
 
 func main() {
 	serveIfAsked()
+	standInIfAsked()
 	rounds := flag.Int("rounds", 9, "turns for each side")
 	turn := flag.Duration("turn", 300*time.Millisecond, "length of a turn")
 	profile := flag.String("profile", "", "write a CPU profile to this file")
@@ -74,6 +75,16 @@ func main() {
 		if err := timeApprovals(); err != nil {
 			log.Fatal(err)
 		}
+	}
+	for _, c := range commands {
+		if !only.MatchString(c.name) {
+			continue
+		}
+		ours, theirs, err := c.measure(3)
+		if err != nil {
+			log.Fatalf("%s: %v", c.name, err)
+		}
+		fmt.Printf("%-40s %-28s %10.2f s %10.2f s %6.1fx\n", c.name, c.peer, ours.Seconds(), theirs.Seconds(), theirs.Seconds()/ours.Seconds())
 	}
 	if only.MatchString("Retrieval") {
 		printRetrieval()

@@ -4,6 +4,7 @@ import "testing"
 
 func TestMain(m *testing.M) {
 	serveIfAsked()
+	standInIfAsked()
 	m.Run()
 }
 
@@ -11,6 +12,15 @@ func TestMain(m *testing.M) {
 func TestSidesAgree(t *testing.T) {
 	for _, c := range comparisons() {
 		if _, _, err := c.measure(1, 0); err != nil {
+			t.Errorf("%s: %v", c.name, err)
+		}
+	}
+}
+
+func TestCommandsAgree(t *testing.T) {
+	for _, c := range commands {
+		c.size = 500
+		if _, _, err := c.measure(1); err != nil {
 			t.Errorf("%s: %v", c.name, err)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -26,11 +25,6 @@ func serveIfAsked() {
 	if os.Getenv("AILENS_BENCH_SERVER") == "" {
 		return
 	}
-	var list []map[string]any
-	for i := range tools {
-		list = append(list, map[string]any{"name": toolName(i), "inputSchema": json.RawMessage(schema)})
-	}
-	listed, _ := json.Marshal(map[string]any{"tools": list})
 	for in := bufio.NewReaderSize(os.Stdin, 2<<20); ; {
 		line, err := in.ReadSlice('\n')
 		if err != nil {
@@ -38,7 +32,7 @@ func serveIfAsked() {
 		}
 		head, result := line[:min(len(line), 100)], []byte(`{"content":[]}`)
 		if bytes.Contains(head, []byte("tools/list")) {
-			result = listed
+			result = toolList()
 		}
 		envelope, _, _ := bytes.Cut(head, []byte(`,"method"`))
 		fmt.Printf("%s,\"result\":%s}\n", envelope, result)
@@ -55,11 +49,9 @@ type session struct {
 func startSession(dir string) (*session, error) {
 	cmd := exec.Command(os.Args[0])
 	if dir != "" {
-		program, policy := filepath.Join(dir, "ailens.exe"), filepath.Join(dir, "policy.rego")
-		if out, err := exec.Command("go", "-C", "../..", "build", "-o", program, "./cmd/ailens").CombinedOutput(); err != nil {
-			return nil, fmt.Errorf("%w: %s", err, out)
-		}
-		if err := os.WriteFile(policy, []byte(rules()), 0o600); err != nil {
+		policy := filepath.Join(dir, "policy.rego")
+		program, err := buildCommand(dir)
+		if err := errors.Join(err, os.WriteFile(policy, []byte(rules()), 0o600)); err != nil {
 			return nil, err
 		}
 		cmd = exec.Command(program, "mcp", "--home", filepath.Join(dir, "home"), "--policy", policy, "--", os.Args[0])

@@ -55,6 +55,16 @@ deny contains "%[1]s stays out of /etc" if {
 	return text.String()
 }
 
+// toolList is the tools as an MCP server lists them.
+func toolList() []byte {
+	var list []map[string]any
+	for i := range tools {
+		list = append(list, map[string]any{"name": toolName(i), "inputSchema": json.RawMessage(schema)})
+	}
+	listed, _ := json.Marshal(map[string]any{"tools": list})
+	return listed
+}
+
 // A shape is a kind of call.
 type shape struct {
 	name         string
