@@ -128,8 +128,11 @@ func (s *site) summarize(ctx context.Context, _ nothing) (map[string]string, err
 		return nil, errors.New("there is no such post")
 	}
 	summary, err := s.lens.Ask(ctx, model.Job{Kind: model.Summarize, Input: post.Text}, nil)
-	if errors.Is(err, model.ErrUnavailable) {
-		opening := strings.Fields(post.Text[post.Headings[0].End:])
+	if err != nil && ctx.Err() == nil { // such as no model, or too long a post
+		if len(post.Headings) > 0 {
+			post.Text = post.Text[post.Headings[0].End:]
+		}
+		opening := strings.Fields(post.Text)
 		return map[string]string{"extract": strings.Join(opening[:min(len(opening), 40)], " "), "note": "This is the post's opening, not a summary."}, nil
 	}
 	return map[string]string{"summary": summary}, err

@@ -83,7 +83,7 @@ type Reply struct {
 	Calls []Call `json:"calls,omitempty"`
 	// Waiting is the call that awaits approval. Once that is answered, use [Assistant.Continue].
 	Waiting lens.Result `json:"-"`
-	// Omitted counts what was left out of the last prompt to make it fit, by part: in
+	// Omitted counts the most that was left out of a prompt to make it fit, by part: in
 	// characters, but for "tools", "skills" and "history".
 	Omitted map[string]int `json:"omitted,omitempty"`
 	Run     lens.Run       `json:"-"`
@@ -104,14 +104,17 @@ func (a *Assistant) Ask(ctx context.Context, c *Conversation, question string, w
 		return Reply{State: Error}, model.ErrEmpty
 	}
 	return a.take(ctx, c, watch, func(ctx context.Context, t *turn) error {
-		err := t.withdraw(ctx)
+		if err := t.giveUp(ctx); err != nil {
+			return err
+		}
 		t.progress = progress{ID: trace.NewID(), Question: question}
-		return err
+		return nil
 	})
 }
 
 // Continue goes on with a paused turn, also in another process. If its call still
-// awaits approval, it pauses again.
+// awaits approval, it pauses again. A turn whose model or store failed after it had
+// made calls counts as paused, so that they need not be made again.
 func (a *Assistant) Continue(ctx context.Context, c *Conversation, watch func(Update)) (Reply, error) {
 	return a.take(ctx, c, watch, func(_ context.Context, t *turn) error {
 		if t.resumed = true; t.ID == "" {
@@ -122,15 +125,18 @@ func (a *Assistant) Continue(ctx context.Context, c *Conversation, watch func(Up
 }
 
 // Stop ends a conversation's turn, whether it is under way or paused, and withdraws
-// the request that it was waiting on.
+// the request that it was waiting on. It waits for the turn to end, so a watcher or
+// a tool must cancel the turn's context instead.
 func (a *Assistant) Stop(ctx context.Context, c *Conversation) error {
-	c.interrupt()
+	if err := c.interrupt(ctx); err != nil {
+		return err
+	}
 	t := &turn{Assistant: a, conversation: c}
 	if _, err := c.begin(ctx, t); err != nil {
 		return err
 	}
-	err := t.withdraw(ctx)
-	c.end(t, err != nil, "")
+	err := t.giveUp(ctx)
+	c.end(t, err != nil)
 	return err
 }
 
@@ -141,7 +147,7 @@ func (a *Assistant) take(ctx context.Context, c *Conversation, watch func(Update
 		return Reply{State: Error}, err
 	}
 	if err := prepare(ctx, t); err != nil {
-		c.end(t, t.Waiting != "", "")
+		c.end(t, t.ID != "")
 		return Reply{State: Error}, err
 	}
 	started := trace.Draft{
@@ -158,19 +164,23 @@ func (a *Assistant) take(ctx context.Context, c *Conversation, watch func(Update
 		return ending, err
 	})
 
-	answer, paused := "", t.Waiting != ""
-	switch t.reply.Calls = t.Calls; {
+	paused := t.Waiting != ""
+	switch t.reply.Calls, t.reply.State = t.Calls, Error; {
 	case err == nil && paused:
 		t.reply.State = AwaitingApproval
 	case err == nil:
-		t.reply.State, answer = Done, t.reply.Text
+		t.reply.State = Done
+		t.remember(t.reply.Text)
 	case errors.Is(err, context.Canceled):
-		t.reply.State, paused = Stopped, false
-		err = errors.Join(err, t.withdraw(context.WithoutCancel(ctx)))
-	default: // a turn that was paused stays so, to be tried again
-		t.reply.State = Error
+		t.reply.State = Stopped
+		fallthrough
+	case errors.Is(err, ErrNavigated), errors.Is(err, ErrLimit), errors.Is(err, ErrPlanRefused):
+		err = errors.Join(err, t.giveUp(context.WithoutCancel(ctx)))
+		paused = t.Waiting != ""
+	default:
+		paused = paused || t.Next > 0
 	}
-	c.end(t, paused, answer)
+	c.end(t, paused)
 	t.tell(Update{State: t.reply.State})
 	return t.reply, err
 }

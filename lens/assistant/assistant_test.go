@@ -232,7 +232,8 @@ func TestStop(t *testing.T) {
 			stop()
 		}
 	})
-	w.equal([]any{reply.State, reply.Text, errors.Is(err, context.Canceled), len(w.chat.History())}, []any{assistant.Stopped, "One ", true, 0})
+	w.equal([]any{reply.State, reply.Text, errors.Is(err, context.Canceled), w.chat.History()[0].Answer},
+		[]any{assistant.Stopped, "One ", true, "I stopped before I could answer. These calls had run: read"})
 }
 
 func TestLeavingTheOriginBlocksCallsAndLateResults(t *testing.T) {

@@ -66,10 +66,17 @@ type Element struct {
 	Styles     map[string]string `json:"styles,omitempty"`
 }
 
-// ElementContext describes an element, without the value of a password or a hidden field.
+// ElementContext describes an element, without the value of a password or a hidden field,
+// or the secrets in an address.
 func ElementContext(e Element) Context {
-	attributes := maps.Clone(e.Attributes)
-	if kind := strings.ToLower(attributes["type"]); kind == "password" || kind == "hidden" {
+	attributes := map[string]string{}
+	for name, value := range e.Attributes {
+		if name = strings.ToLower(name); slices.Contains([]string{"href", "src", "action", "formaction", "poster"}, name) {
+			value = address(value)
+		}
+		attributes[name] = value
+	}
+	if kind := strings.ToLower(strings.TrimSpace(attributes["type"])); kind == "password" || kind == "hidden" {
 		delete(attributes, "value")
 	}
 	return NewContext("element", e.PageURL, e.Selector,
@@ -78,6 +85,7 @@ func ElementContext(e Element) Context {
 
 // A Request is a network request and its response.
 type Request struct {
+	PageURL        string      `json:"pageUrl"` // of the page that made it
 	Method         string      `json:"method"`
 	URL            string      `json:"url"`
 	Status         int         `json:"status,omitempty"`
@@ -86,9 +94,9 @@ type Request struct {
 	DurationMs     float64     `json:"durationMs,omitempty"`
 }
 
-// RequestContext describes a request, under the origin that it went to. It has the
-// names of all headers and query parameters, but only values that are known to hold no
-// cookie or credential, and no bodies.
+// RequestContext describes a request, under the origin of the page that made it: any
+// page can send one anywhere. It has the names of all headers and query parameters, but
+// only values that are known to hold no cookie or credential, and no bodies.
 func RequestContext(r Request) Context {
 	var outcome []string
 	if r.Status != 0 {
@@ -97,7 +105,7 @@ func RequestContext(r Request) Context {
 	if r.DurationMs != 0 {
 		outcome = append(outcome, fmt.Sprintf("%.0f ms", r.DurationMs))
 	}
-	return NewContext("request", r.URL, r.Method+" "+address(r.URL), Detail{"Outcome", strings.Join(outcome, ", ")},
+	return NewContext("request", r.PageURL, r.Method+" "+address(r.URL), Detail{"Outcome", strings.Join(outcome, ", ")},
 		Detail{"Request headers", headers(r.Header)}, Detail{"Response headers", headers(r.ResponseHeader)})
 }
 

@@ -59,13 +59,15 @@ func NewConversation() *Conversation {
 }
 
 // About returns a conversation about a thing: c itself, if that is bound to the
-// thing's origin, and otherwise a new one that carries nothing over. c may be nil.
+// thing's origin, and otherwise a new one that carries nothing over. Any turn of c
+// then makes no more calls. c may be nil.
 func (c *Conversation) About(thing Context) (*Conversation, error) {
 	from, _ := origin.Of(thing.URL)
 	if !origin.Comparable(from) {
 		return nil, ErrOpaque
 	}
 	if c == nil || c.Origin() != from {
+		c.leave()
 		c = NewConversation()
 		c.saved.Origin = from
 	}
@@ -82,6 +84,14 @@ func (c *Conversation) Navigate(url string) {
 	defer c.mu.Unlock()
 	c.saved.URL = url
 	c.saved.Left = c.saved.Left || c.saved.away()
+}
+
+func (c *Conversation) leave() {
+	if c != nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.saved.Left = true
+	}
 }
 
 func (s *saved) away() bool {
@@ -160,15 +170,11 @@ func (c *Conversation) relock() {
 	c.saved.Left = c.saved.away()
 }
 
-func (c *Conversation) end(t *turn, paused bool, answer string) {
+func (c *Conversation) end(t *turn, paused bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.saved.Learned, c.saved.Local, c.saved.Paused = t.Learned, t.Local, nil; paused {
+	if c.saved.History, c.saved.Learned, c.saved.Local, c.saved.Paused = t.History, t.Learned, t.Local, nil; paused {
 		c.saved.Paused = new(t.progress)
-	}
-	if answer != "" {
-		history := append(c.saved.History, Exchange{t.Question, answer})
-		c.saved.History = history[max(0, len(history)-maxHistory):]
 	}
 	c.cancel()
 	c.cancel = nil
@@ -176,12 +182,18 @@ func (c *Conversation) end(t *turn, paused bool, answer string) {
 }
 
 // interrupt ends the turn under way, if there is one, and waits for it.
-func (c *Conversation) interrupt() {
+func (c *Conversation) interrupt(ctx context.Context) error {
 	c.mu.Lock()
 	cancel, idle := c.cancel, c.idle
 	c.mu.Unlock()
-	if cancel != nil {
-		cancel()
-		<-idle
+	if cancel == nil {
+		return nil
+	}
+	cancel()
+	select {
+	case <-idle:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }

@@ -67,7 +67,7 @@ func TestContextsLeaveOutCredentials(t *testing.T) {
 		ResponseHeader: http.Header{"Set-Cookie": {"SECRET"}, "Location": {"/next?code=SECRET"}},
 	})
 	element := assistant.ElementContext(assistant.Element{
-		PageURL: "https://a.test/?s=SECRET", Selector: "input", Attributes: map[string]string{"type": "PASSWORD", "value": "SECRET"},
+		PageURL: "https://a.test/?s=SECRET", Selector: "input", Attributes: map[string]string{"TYPE": "PASSWORD", "Value": "SECRET", "src": "/a?key=SECRET"},
 	})
 	for _, c := range []assistant.Context{request, element} {
 		if shown := string(must(json.Marshal([]any{c.Title, c.Markdown, c.Details}))); strings.Contains(shown, "SECRET") {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -62,7 +63,21 @@ func (t *turn) newLayout(tail string) (*layout, error) {
 	if l.add(strings.TrimLeft(t.Instructions+"\n"+prompt.Rule, "\n")); l.room < 0 {
 		return nil, fmt.Errorf("the question is %d characters too long for the model's context", -l.room)
 	}
+	t.instruct(l)
 	return l, nil
+}
+
+// instruct gives the learned skills first claim on the room, the latest first. One that
+// does not fit is forgotten, so that its tools are never offered without it.
+func (t *turn) instruct(l *layout) {
+	var names, instructions []string
+	for _, name := range slices.Backward(t.Learned) {
+		if skill, ok := t.skill(name); ok {
+			names, instructions = append(names, name), append(instructions, skill.Instructions+"\n")
+		}
+	}
+	t.Learned = names[:l.lines("skills", "Instructions of the skills you have learned:\n", instructions, l.room*2/3)]
+	slices.Reverse(t.Learned)
 }
 
 func (l *layout) add(text string) {
@@ -101,14 +116,6 @@ func (l *layout) lines(part, heading string, lines []string, limit int) (n int) 
 
 // finish adds the material that both passes see, by falling worth, and the tail.
 func (t *turn) finish(ctx context.Context, l *layout, tail string) string {
-	var learned []string
-	for _, skill := range t.Skills {
-		if slices.Contains(t.Learned, skill.Name) {
-			learned = append(learned, skill.Instructions+"\n")
-		}
-	}
-	l.lines("skills", "Instructions of the skills you have learned:\n", learned, l.room/2)
-
 	results := l.room - min(l.room/4, prompt.Len(t.Context.Markdown)+len(t.History)*200)
 	for i, call := range t.Calls {
 		before := l.room
@@ -132,9 +139,12 @@ func (t *turn) finish(ctx context.Context, l *layout, tail string) string {
 	}
 	l.block("history", strings.Join(recent, "\n"), l.room)
 
-	if t.reply.Omitted = nil; len(l.omitted) > 0 {
+	if len(l.omitted) > 0 {
+		trace.Record(ctx, trace.Draft{Type: trace.PromptFitted, Data: maps.Clone(l.omitted)})
+		for part, n := range t.reply.Omitted {
+			l.omitted[part] = max(l.omitted[part], n)
+		}
 		t.reply.Omitted = l.omitted
-		trace.Record(ctx, trace.Draft{Type: trace.PromptFitted, Data: l.omitted})
 	}
 	return l.String() + tail
 }
@@ -159,14 +169,8 @@ func (t *turn) planJob(ctx context.Context) (job model.Job, callable []string, e
 	if err != nil {
 		return job, nil, err
 	}
-	var skills []string
-	for _, skill := range t.Skills {
-		if !slices.Contains(t.Learned, skill.Name) {
-			skills = append(skills, fmt.Sprintf("- %s: %.300s\n", skill.Name, oneLine(skill.Description)))
-		}
-	}
 	var shown []admission.Tool
-	if l.lines("skills", "Skills. Call "+learnSkill+` with {"name": ...} to get one's instructions and tools:`+"\n", skills, l.room/5) > 0 {
+	if t.listSkills(ctx, l) > 0 {
 		shown = append(shown, admission.Tool{Name: learnSkill, InputSchema: []byte(learnSchema)})
 	}
 	shown = append(shown, t.describe(ctx, l, t.offered())...)
@@ -174,6 +178,25 @@ func (t *turn) planJob(ctx context.Context) (job model.Job, callable []string, e
 		callable = append(callable, tool.Name)
 	}
 	return model.Job{Kind: model.Prompt, Input: t.finish(ctx, l, tail), Schema: planSchema(shown, t.MaxCalls), Private: t.Local}, callable, nil
+}
+
+// listSkills lists those not yet learned that fit, by how well they match the question,
+// and returns how many.
+func (t *turn) listSkills(ctx context.Context, l *layout) int {
+	var skills []admission.Tool
+	for _, skill := range t.Skills {
+		if !slices.Contains(t.Learned, skill.Name) {
+			skills = append(skills, admission.Tool{Name: skill.Name, Description: skill.Description})
+		}
+	}
+	if len(skills) > 1 {
+		skills = rank(ctx, skills, t.Question)
+	}
+	lines := make([]string, len(skills))
+	for i, skill := range skills {
+		lines[i] = fmt.Sprintf("- %s: %.300s\n", skill.Name, oneLine(skill.Description))
+	}
+	return l.lines("skills", "Skills. Call "+learnSkill+` with {"name": ...} to get one's instructions and tools:`+"\n", lines, l.room/5)
 }
 
 // describe lists the tools that fit, and returns them. If not all do, those that match

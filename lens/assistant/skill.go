@@ -16,6 +16,7 @@ import (
 
 	"github.com/ailens/ailens/internal/canon"
 	"github.com/ailens/ailens/lens"
+	"github.com/ailens/ailens/lens/internal/prompt"
 )
 
 // A Skill is instructions and tools that the model sees only once it asks for them.
@@ -34,12 +35,22 @@ const (
 	maxSkillBytes = 1 << 20
 )
 
+func (t *turn) skill(name string) (Skill, bool) {
+	if i := slices.IndexFunc(t.Skills, func(s Skill) bool { return s.Name == name }); i >= 0 {
+		return t.Skills[i], true
+	}
+	return Skill{}, false
+}
+
 // learn is the one call that does not go through Act: it changes only the prompt.
 func (t *turn) learn(args json.RawMessage) lens.Result {
 	var in struct{ Name string }
 	_ = json.Unmarshal(args, &in)
-	if !slices.ContainsFunc(t.Skills, func(s Skill) bool { return s.Name == in.Name }) {
+	switch skill, ok := t.skill(in.Name); {
+	case !ok:
 		return lens.Result{Status: lens.Refused, Err: fmt.Errorf("there is no skill %.80q", in.Name)}
+	case prompt.Len(skill.Instructions) > t.info.ContextChars*2/5:
+		return lens.Result{Status: lens.Refused, Err: errors.New("the skill's instructions are too long for this model's context")}
 	}
 	if !slices.Contains(t.Learned, in.Name) {
 		t.Learned = append(t.Learned, in.Name)
@@ -49,7 +60,8 @@ func (t *turn) learn(args json.RawMessage) lens.Result {
 
 // ReadSkills reads the skills in fsys: each SKILL.md, at the top or in a folder of its
 // own, and any other Markdown file at the top that has front matter. One that is
-// unreadable fails them all, since its tools would otherwise be offered without it.
+// unreadable fails them all, since its tools would otherwise be offered without it,
+// and so does finding none.
 func ReadSkills(fsys fs.FS) ([]Skill, error) {
 	if _, err := fs.ReadDir(fsys, "."); err != nil {
 		return nil, err
@@ -75,6 +87,9 @@ func ReadSkills(fsys fs.FS) ([]Skill, error) {
 		}
 		skills = append(skills, skill)
 	}
+	if skills == nil {
+		return nil, errors.New("it holds no NAME/SKILL.md, and no Markdown file with front matter")
+	}
 	return skills, nil
 }
 
@@ -83,7 +98,7 @@ var (
 
 	frontMatter = regexp.MustCompile(`(?s)\A\s*---[ \t]*\n(.*?\n)?---[ \t]*(?:\n|\z)`)
 	// A name may be followed by a pattern, as in Bash(git *), which is policy's business.
-	toolName = regexp.MustCompile(`([^\s,()]+)(?:\([^)]*\))?`)
+	toolName = regexp.MustCompile(`([^\s\pZ,()]+)(?:\([^)]*\))?`)
 )
 
 func parseSkill(file []byte) (Skill, error) {

@@ -58,18 +58,59 @@ func (t *turn) tell(u Update) {
 	}
 }
 
-// here returns the lens for calls on the page as it is now.
+// here returns the lens for calls on the page as [turn.locked] last saw it.
 func (t *turn) here() *lens.Lens { return t.lens.With(t.caller()) }
 
 func (t *turn) caller() lens.Caller {
 	caller := t.Caller
-	caller.URL, caller.IdempotencyKey = t.conversation.snapshot().URL, ""
+	caller.URL, caller.IdempotencyKey = t.URL, ""
 	caller.Labels = map[string]string{"conversation": t.Conversation}
 	maps.Copy(caller.Labels, t.Caller.Labels)
 	return caller
 }
 
-func (t *turn) locked() bool { return !t.conversation.snapshot().Left }
+// locked reports whether the page has kept to the origin, and follows it there. No
+// other address reaches a call, however the page moves meanwhile.
+func (t *turn) locked() bool {
+	now := t.conversation.snapshot()
+	if !now.Left {
+		t.URL = now.URL
+	}
+	return !now.Left
+}
+
+// giveUp ends a turn that has no answer, leaving no call open and none forgotten.
+func (t *turn) giveUp(ctx context.Context) error {
+	if err := t.withdraw(ctx); err != nil {
+		return err
+	}
+	t.skipRest("Not made, because the turn ended first.")
+	var ran []string
+	for _, call := range t.Calls {
+		if call.Status == lens.Completed && call.Name != learnSkill {
+			ran = append(ran, call.Name)
+		}
+	}
+	if ran != nil {
+		t.remember("I stopped before I could answer. These calls had run: " + strings.Join(ran, ", "))
+	}
+	return nil
+}
+
+// skipRest gives each call that has no result one that says why.
+func (t *turn) skipRest(why string) {
+	for ; t.Next < len(t.Calls); t.Next++ {
+		call := &t.Calls[t.Next]
+		if call.Result = why; call.Status == lens.AwaitingApproval {
+			call.Status = lens.Refused
+		}
+	}
+}
+
+func (t *turn) remember(answer string) {
+	history := append(slices.Clip(t.History), Exchange{t.Question, answer})
+	t.History = history[max(0, len(history)-maxHistory):]
+}
 
 func (t *turn) withdraw(ctx context.Context) (err error) {
 	if t.Waiting != "" && !t.Joined {
@@ -109,12 +150,14 @@ func (t *turn) run(ctx context.Context) (err error) {
 	}
 }
 
-// makeCalls makes the planned calls in order, and stops at one that must wait: those
-// after it may depend on it.
+// makeCalls makes the planned calls in order, and stops at one that must wait or does
+// not complete: those after it may depend on it.
 func (t *turn) makeCalls(ctx context.Context) error {
-	for ; t.Next < len(t.Calls) && t.locked(); t.Next++ {
+	for t.Next < len(t.Calls) {
 		call := &t.Calls[t.Next]
-		t.tell(Update{State: Acting, Text: call.Name})
+		if t.tell(Update{State: Acting, Text: call.Name}); !t.locked() {
+			break
+		}
 		t.Local = t.Local || t.info.Boundary != model.Remote
 		res, err := t.makeCall(ctx, *call)
 		if err != nil {
@@ -130,12 +173,17 @@ func (t *turn) makeCalls(ctx context.Context) error {
 		if t.Waiting, call.Result = "", res.Text(); !t.locked() {
 			call.Result = "The page went to another origin, so the result is withheld."
 		} else if errors.Is(res.Err, admission.ErrNotAdmitted) {
-			t.Calls = t.Calls[:t.Next+1]
 			t.refuse(ctx, "not-admitted", call.Result)
+		}
+		if t.Next++; res.Status != lens.Completed && t.Next < len(t.Calls) {
+			t.skipRest("Not made, because a call before it did not complete.")
+			if res.Status == lens.Failed && t.Rounds < t.MaxRounds { // they may be worth making still
+				t.Planned = false
+			}
 		}
 	}
 	if !t.locked() {
-		return errors.Join(ErrNavigated, t.withdraw(ctx))
+		return ErrNavigated
 	}
 	return ctx.Err()
 }
@@ -234,7 +282,13 @@ func (t *turn) plan(ctx context.Context) (answered bool, err error) {
 func (t *turn) answer(ctx context.Context) error {
 	grounded := slices.ContainsFunc(t.Calls, func(c Call) bool { return c.Status == lens.Completed && c.Name != learnSkill })
 	if t.Decline != "" && !grounded {
-		t.say(t.Decline)
+		text := t.Decline
+		for _, call := range t.Calls {
+			if call.Status == lens.Refused && call.Request != "" { // which is no matter of topic
+				text = call.Result
+			}
+		}
+		t.say(text)
 		return nil
 	}
 	job, err := t.answerJob(ctx)
