@@ -5,9 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/ailens/ailens/internal/canon"
@@ -21,7 +18,7 @@ import (
 // A Question asks [Lens.Explore] for evidence.
 type Question struct {
 	// Query has the text, and may have budgets and an access filter. With a model,
-	// its Provider is that model's boundary.
+	// its Provider is that model's boundary, unless it is set to remote.
 	retrieval.Query
 	// Candidates, if not nil, are the hits of the host's own search, in its order.
 	// They take the place of [Config.Corpus].
@@ -64,14 +61,14 @@ func (l *Lens) SearchTool(description string, q retrieval.Query) Tool {
 			return nil, err
 		}
 		q := q
-		q.Text, q.Provider = in.Query, retrieval.Boundary(info.Boundary)
+		q.Text, q.Provider = in.Query, stricter(q.Provider, info)
 		q.Top, q.MaxBytes = cmp.Or(q.Top, 5), cmp.Or(q.MaxBytes, info.ContextChars*3/5)
 		x, err := l.on(Job(ctx).URL).Explore(ctx, Question{Query: q, EvidenceOnly: true})
 		for _, r := range x.Evidence {
 			found = append(found, passage{r.SourceID, r.Section, r.Content})
 		}
 		if err == nil && found == nil {
-			err = errors.New("no evidence was found")
+			err = cmp.Or(tooLong(x.Result), errors.New("no evidence was found"))
 		}
 		return found, err
 	})
@@ -121,8 +118,10 @@ func (l *Lens) explore(ctx context.Context, x *Exploration, q Question) (err err
 	case !answering:
 		return nil
 	case len(x.Evidence) == 0:
-		x.Answer = NoEvidence
-		return nil
+		if err = tooLong(x.Result); err == nil {
+			x.Answer = NoEvidence
+		}
+		return err
 	}
 	sources := make([]string, len(x.Evidence))
 	for i, r := range x.Evidence {
@@ -132,6 +131,21 @@ func (l *Lens) explore(ctx context.Context, x *Exploration, q Question) (err err
 	x.Answer, err = l.Ask(ctx, job, q.Chunk)
 	x.Flagged = strayCitations(x.Answer, x.Evidence)
 	return err
+}
+
+func stricter(asked retrieval.Boundary, info model.Info) retrieval.Boundary {
+	if asked == retrieval.Remote {
+		return asked
+	}
+	return retrieval.Boundary(info.Boundary)
+}
+
+// tooLong tells evidence that did not fit from there being none.
+func tooLong(found retrieval.Result) error {
+	if found.Counts.Excluded[retrieval.ByteBudget]+found.Counts.Excluded[retrieval.TokenBudget] > 0 {
+		return errors.New("there is evidence, but no passage of it fits the budget and the model's context")
+	}
+	return nil
 }
 
 func sourceName(n int) string { return fmt.Sprintf("source=[%d]", n) }
@@ -144,7 +158,7 @@ func fit(q retrieval.Query, info model.Info, fixed int) (retrieval.Query, error)
 	if room < 4*each {
 		return q, errors.New("lens: the question leaves no room for evidence in the model's context")
 	}
-	q.Provider, q.Top = retrieval.Boundary(info.Boundary), min(cmp.Or(q.Top, 10), room/(4*each))
+	q.Provider, q.Top = stricter(q.Provider, info), min(cmp.Or(q.Top, 10), room/(4*each))
 	room -= max(q.Top, 0) * each
 	q.MaxBytes = min(cmp.Or(q.MaxBytes, room), room)
 	return q, nil
@@ -166,28 +180,4 @@ func (l *Lens) retrieved(found retrieval.Result, provider retrieval.Boundary) tr
 		data.Excluded[string(reason)] = n
 	}
 	return trace.Draft{Type: trace.EvidenceRetrieved, Data: data, Content: found}
-}
-
-var (
-	citation = regexp.MustCompile(`\[\^?(?:(?i:sources?)[ =:]*)?(\d+(?:\s*[,;–-]\s*\d+)*)\]|\[([^\s\[\]]{2,})\]|(https?://[^\s<>"')\]]*[\w/])`)
-	number   = regexp.MustCompile(`\d+`)
-)
-
-// strayCitations returns the numbers, names and addresses that an answer cites and
-// the evidence does not have.
-func strayCitations(answer string, evidence []retrieval.Record) (stray []string) {
-	for _, match := range citation.FindAllStringSubmatch(answer, -1) {
-		named := match[2] + match[3]
-		known := named == "" || slices.ContainsFunc(evidence, func(r retrieval.Record) bool {
-			return r.SourceID == named || r.SourceURL == named || strings.Contains(r.Content, match[0])
-		})
-		for _, digits := range number.FindAllString(match[1], -1) {
-			n, _ := strconv.Atoi(digits)
-			known = known && 1 <= n && n <= len(evidence)
-		}
-		if !known && !slices.Contains(stray, match[0]) {
-			stray = append(stray, match[0])
-		}
-	}
-	return stray
 }

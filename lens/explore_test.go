@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ailens/ailens/lens"
 	"github.com/ailens/ailens/lens/model"
@@ -54,4 +55,31 @@ func TestExploreKeepsToTheModelsBoundaryAndContext(t *testing.T) {
 		x, read := must(w.Explore(w.ctx, q)), script.Jobs()[0].Input
 		w.equal([]any{strings.Contains(read, "SECRET"), len(read) <= 1500, strings.Count(read, "source=[")}, []any{sees, true, len(x.Evidence)})
 	}
+}
+
+func TestWhatCountsAsACitation(t *testing.T) {
+	w := newWorld(t, "")
+	w.withCorpus(retrieval.Document{ID: "tea.md", Text: "Tea is in a[0]."})
+	w.UseModel(modeltest.Says("In a[0] [sic], `b[7]` (source 1) [see here](tea.md). Wet[4] [Smith 2020] (source 9) 【8】"))
+	w.equal(must(w.Explore(w.ctx, about("tea"))).Flagged, []string{"[4]", "[Smith 2020]", "(source 9)", "【8】"})
+}
+
+func TestEvidenceThatDoesNotFitIsNotCalledMissing(t *testing.T) {
+	w := newWorld(t, "")
+	w.withCorpus(retrieval.Document{ID: "tea.md", Text: strings.Repeat("tea ", 800)})
+	script := modeltest.Says("ok")
+	script.Info = model.Info{ContextChars: 2000}
+	w.UseModel(script)
+	x, err := w.Explore(w.ctx, about("tea"))
+	w.equal([]any{x.Answer, strings.Contains(fmt.Sprint(err), "there is evidence")}, []any{"", true})
+}
+
+func TestInspectShowsEveryPartOfAnAnswer(t *testing.T) {
+	w := newWorld(t, "")
+	script := modeltest.Says("One.", "Two.")
+	script.Info = model.Info{MaxPromptChars: 1000}
+	w.UseModel(script)
+	page := lens.Page{Text: strings.Repeat("tea ", 300)}
+	u := must(w.With(lens.Caller{Capture: time.Hour}).Understand(w.ctx, page, lens.Task{Command: lens.Explain}))
+	w.equal([]string{u.Text, lens.Inspect(u.Run).Sections.Result.Answer}, []string{"One.\n\nTwo.", "One.\n\nTwo."})
 }

@@ -24,6 +24,8 @@ const (
 // ModeOf returns the mode of the run that an event begins.
 func ModeOf(first trace.Event) Mode {
 	switch mode := Mode(strings.TrimSuffix(first.Type, ".started")); mode {
+	case "prompt", "session.create", "capability.inspect": // a panel's bare events
+		return ModeUnderstand
 	case ModeUnderstand, ModeExplore, ModeGovern:
 		return mode
 	}
@@ -96,7 +98,7 @@ type (
 		Consumed  bool      `json:"consumed"`
 		Discarded bool      `json:"discarded,omitempty"`
 	}
-	// RuntimeSection is the model, and what was measured of it. It names no provider if
+	// RuntimeSection is the model, and what was measured of its last prompt. It names no provider if
 	// none could be reached.
 	RuntimeSection struct {
 		*trace.Runtime
@@ -146,7 +148,11 @@ func Inspect(events []trace.Event) Inspection {
 		s.addRuntime(e)
 		switch e.Type {
 		case trace.PromptStarted:
-			answer.Reset()
+			if in.Mode != ModeUnderstand || Command(s.Intent.Command) == Summarize {
+				answer.Reset() // the last prompt gives the answer
+			} else if answer.Len() > 0 {
+				answer.WriteString("\n\n")
+			}
 		case trace.PromptChunk:
 			answer.WriteString(contentOf[struct{ Text string }](e).Text)
 		case trace.JobFinished:

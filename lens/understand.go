@@ -93,6 +93,8 @@ func (l *Lens) Understand(ctx context.Context, page Page, task Task) (u Understa
 		return u, fmt.Errorf("lens: there is no command %.40q; there are %q", task.Command, slices.Sorted(maps.Keys(instructions)))
 	case subject == "":
 		return u, fmt.Errorf("lens: there is no text to %s: %w", task.Command, model.ErrEmpty)
+	case task.MaxParts < 0:
+		return u, errors.New("lens: the most parts to read cannot be negative")
 	case prompt.Len(task.Language) > 40 || strings.ContainsAny(task.Language, "\r\n"):
 		return u, errors.New("lens: the language is not a short name")
 	}
@@ -162,7 +164,7 @@ func (l *Lens) read(ctx context.Context, u *Understanding, subject string, page 
 			}
 		}
 	}
-	if prompt.Len(text) > room || strings.TrimSpace(text) == "" {
+	if prompt.Len(text) > room {
 		say(text)
 		return nil
 	}
@@ -210,6 +212,7 @@ func about(page Page) string {
 		lines = append(lines, "title: "+page.Title)
 	}
 	if from, path := origin.Of(page.URL); origin.Comparable(from) && origin.Public(from) == from {
+		path, _, _ = strings.Cut(path, ";") // as in ;jsessionid=
 		lines = append(lines, "address: "+from+path)
 	}
 	for _, key := range slices.Sorted(maps.Keys(page.Metadata)) {

@@ -27,9 +27,6 @@ func ParseHTML(data []byte) (Document, error) {
 // an opening heading.
 func ParseMarkdown(data []byte) (Document, error) {
 	doc, err := parseText(data)
-	if err == nil {
-		err = takeFrontMatter(&doc)
-	}
 	if err != nil {
 		return Document{}, err
 	}
@@ -42,7 +39,11 @@ func ParseMarkdown(data []byte) (Document, error) {
 
 func parseText(data []byte) (Document, error) {
 	text, err := textfile.Decode(data)
-	return Document{Text: text}, err
+	doc := Document{Text: text}
+	if err == nil {
+		err = takeFrontMatter(&doc)
+	}
+	return doc, err
 }
 
 func markdownHeadings(text string) []Heading { return headings(readable.MarkdownHeadings(text)) }
@@ -58,7 +59,7 @@ func headings(found []readable.Heading) (list []Heading) {
 const maxFrontMatter = 64 << 10
 
 var (
-	opensFrontMatter = regexp.MustCompile(`\A\s*(---|\+\+\+)`)
+	opensFrontMatter = regexp.MustCompile(`\A(?s:\s|\pZ|<!--.*?-->)*(---|\+\+\+)`)
 	frontMatter      = regexp.MustCompile(`\A\s*---[ \t]*\n((?s:.*?)\n)(?:---|\.\.\.)[ \t]*(?:\n|\z)`)
 	saysPrivate      = regexp.MustCompile(`(?im)^\W*private\W*[:=]`)
 )
@@ -82,14 +83,18 @@ func takeFrontMatter(doc *Document) error {
 		}
 		return nil
 	}
+	marked := false
 	for key, value := range fields {
-		if strings.EqualFold(key, "private") {
-			var private bool
-			if value.Decode(&private) != nil {
+		if strings.EqualFold(strings.TrimSpace(key), "private") {
+			var private *bool
+			if value.Decode(&private) != nil || private == nil {
 				return errors.New(`"private" in its front matter must be true or false`)
 			}
-			doc.Private = doc.Private || private
+			marked, doc.Private = true, doc.Private || *private
 		}
+	}
+	if !marked && saysPrivate.MatchString(match[1]) {
+		return errors.New(`"private" in its front matter must be a key at the top level`)
 	}
 	doc.Title, doc.URL = cmp.Or(fields["title"].Value, fields["Title"].Value), fields["url"].Value
 	blank := []byte(match[0])

@@ -38,18 +38,24 @@ func readArray(in *json.Decoder, each func(Event)) error {
 	for ; err == nil && in.More(); seq++ {
 		var loose struct {
 			Type         string
-			At           float64
-			Data, Detail json.RawMessage
+			At           *float64
+			Data, Detail *json.RawMessage
 		}
 		if err = in.Decode(&loose); err != nil || loose.Type == "" {
 			err = cmp.Or(err, errors.New(`it has no "type"`))
 			break
 		}
-		data := cmp.Or(string(loose.Data), string(loose.Detail), "{}")
-		each(Event{Seq: seq, Type: loose.Type, Time: time.UnixMicro(int64(loose.At * 1000)).UTC(), Data: []byte(data)})
+		e := Event{Seq: seq, Type: loose.Type, Data: *cmp.Or(loose.Data, loose.Detail, new(json.RawMessage("{}")))}
+		if loose.At != nil {
+			e.Time = time.UnixMicro(int64(*loose.At * 1000)).UTC()
+		}
+		each(e)
 	}
 	if err == nil {
 		_, err = in.Token()
+	}
+	if err == nil && in.More() {
+		err = errors.New("more follows the array")
 	}
 	if err != nil {
 		return fmt.Errorf("%w: event %d: %w", ErrInvalid, seq, err)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	jsonv1 "github.com/go-json-experiment/json/v1"
 )
 
@@ -74,19 +75,21 @@ func (s *Summary) Add(e Event) {
 		s.Outcome = Outcome(DataOf[Job](e).Outcome)
 	case RequestClosed:
 		s.Outcome = Outcome(DataOf[Refusal](e).Name)
-	case SessionStarted, SessionFailed:
+	case SessionStarted:
 		s.SessionCreateMs = nil
+	case SessionFailed:
+		s.SessionCreateMs, s.Outcome = nil, "failed"
 	case SessionFinished:
-		s.SessionCreateMs = DataOf[Session](e).DurationMs
+		s.SessionCreateMs = measured(e, "durationMs")
 	case PromptStarted:
 		s.Outcome, s.FirstChunkMs, s.TotalPromptMs = "running", nil, nil
 	case PromptChunk:
-		s.FirstChunkMs = cmp.Or(s.FirstChunkMs, DataOf[struct {
-			ElapsedMs *float64 `json:"elapsedMs"`
-		}](e).ElapsedMs)
+		if s.FirstChunkMs == nil {
+			s.FirstChunkMs = measured(e, "elapsedMs")
+		}
 	case PromptFinished:
-		end := DataOf[PromptEnd](e)
-		s.Outcome, s.FirstChunkMs, s.TotalPromptMs = Outcome(end.Outcome), cmp.Or(end.TimeToFirstChunkMs, s.FirstChunkMs), end.TotalMs
+		s.Outcome = Outcome(DataOf[PromptEnd](e).Outcome)
+		s.FirstChunkMs, s.TotalPromptMs = cmp.Or(measured(e, "timeToFirstChunkMs"), s.FirstChunkMs), measured(e, "totalMs")
 	case RunFinished:
 		s.Outcome = Outcome(DataOf[Ending](e).Outcome)
 	case Cleared:
@@ -96,6 +99,14 @@ func (s *Summary) Add(e Event) {
 			s.Outcome = Outcome(DataOf[Refusal](e).Name)
 		}
 	}
+}
+
+// measured returns a timing from an event's data, if it is there as a number.
+func measured(e Event, name string) (ms *float64) {
+	if json.Unmarshal(DataOf[map[string]jsontext.Value](e)[name], &ms) != nil {
+		return nil
+	}
+	return ms
 }
 
 // DataOf returns as much of an event's data as fits a T. Judging it is Verify's job.

@@ -6,8 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -113,6 +115,13 @@ func (k *asker) setUp(ctx context.Context) (disconnect func(), err error) {
 	if err := l.Add(tools...); err != nil {
 		warn(err)
 	}
+	for _, skill := range opts.Skills {
+		for _, name := range skill.Tools {
+			if !slices.ContainsFunc(tools, func(tool lens.Tool) bool { return tool.Name == name }) {
+				warn(fmt.Errorf("the skill %s lists %q, which is no tool here", skill.Name, name))
+			}
+		}
+	}
 	k.assistant = assistant.New(l, &opts)
 	return disconnect, nil
 }
@@ -125,6 +134,7 @@ func (k *asker) readInputs(ctx context.Context, cfg *lens.Config, opts *assistan
 	if err == nil && k.corpus.paths != nil {
 		var excluded []retrieval.Exclusion
 		bar := newProgress()
+		k.corpus.fitTo(&k.model)
 		cfg.Corpus, excluded, err = k.corpus.open(ctx, bar)
 		if bar.clear(); len(excluded) > 0 {
 			warn(fmt.Errorf("%d parts of the corpus were left out; ailens explore says which", len(excluded)))
@@ -138,7 +148,7 @@ func (k *asker) readInputs(ctx context.Context, cfg *lens.Config, opts *assistan
 	if k.conversation = assistant.NewConversation(); err != nil || k.file == "" {
 		return err
 	}
-	page, err := readPage(ctx, k.file)
+	page, err := k.model.readPage(ctx, k.file, false)
 	thing, bad := assistant.FileContext(k.file, page.Text)
 	if err = cmp.Or(err, bad); err == nil {
 		k.conversation, err = k.conversation.About(thing)
@@ -229,12 +239,27 @@ func (k *asker) turn(ctx context.Context, question string) error {
 	if reply.Text != "" {
 		k.out.stream("\n")
 	}
+	k.report(reply, err)
 	if errors.Is(err, assistant.ErrLimit) || errors.Is(err, assistant.ErrPlanRefused) {
 		return failedCheck{err}
-	} else if err == nil {
-		k.out.row(reply, "")
 	}
 	return err
+}
+
+// report says what the model did not see and, if the turn failed, what had run.
+func (k *asker) report(reply assistant.Reply, err error) {
+	if k.out.row(reply, ""); k.out.json {
+		return
+	}
+	for _, part := range slices.Sorted(maps.Keys(reply.Omitted)) {
+		what := cmp.Or(map[string]string{"context": "characters of the file", "result": "characters of results", "history": "earlier exchanges"}[part], part)
+		fmt.Fprintf(os.Stderr, "The model was not shown %d %s (see --model-context).\n", reply.Omitted[part], what)
+	}
+	for _, call := range reply.Calls {
+		if err != nil && call.Status == lens.Completed {
+			fmt.Fprint(os.Stderr, sprintf("This call had run: %s %s\n", call.Name, call.Arguments))
+		}
+	}
 }
 
 // decide returns when a person has answered a request, here or elsewhere.

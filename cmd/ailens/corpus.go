@@ -31,6 +31,13 @@ func (c *corpus) addFlags(cmd *cobra.Command) {
 	flags.IntVar(&c.opts.MaxBytes, "max-corpus-bytes", 1<<30, "the most to index in all")
 }
 
+// fitTo keeps passages short enough for several to fit a model's context.
+func (c *corpus) fitTo(model *modelFlags) {
+	if model.address != "" {
+		c.opts.MaxPassageBytes = min(4<<10, max(200, model.opts.ContextChars/4))
+	}
+}
+
 // open reads and indexes the corpus, and returns what it left out.
 func (c *corpus) open(ctx context.Context, bar *progress) (*retrieval.Index, []retrieval.Exclusion, error) {
 	opts := c.opts

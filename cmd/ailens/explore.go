@@ -47,6 +47,9 @@ the best passages with their sources, and what it left out with the reason. With
 			if err := checkExploreFlags(cmd, e.query.Provider); err != nil {
 				return err
 			}
+			if e.model.address != "" && !cmd.Flags().Changed("boundary") {
+				e.query.Provider = "" // the model's
+			}
 			questions, err := readQuestions(cmd.Context(), strings.Join(words, " "), queriesFile)
 			if err != nil {
 				return err
@@ -61,7 +64,7 @@ the best passages with their sources, and what it left out with the reason. With
 	flags.IntVar(&e.query.MaxTokens, "max-tokens", 16<<10, "the same in estimated tokens")
 	flags.IntVar(&e.query.MaxSectionBytes, "max-section-bytes", 8<<10, "the most evidence from one section")
 	flags.StringVar((*string)(&e.query.Provider), "boundary", string(retrieval.Remote),
-		"`where` the evidence will be read: on-device, this-machine, or remote, which gets nothing private")
+		"`where` the evidence will be read: on-device, this-machine, or remote, which gets nothing private; with --model, by default where that is")
 	e.corpus.addFlags(cmd)
 	cobra.CheckErr(cmd.MarkFlagRequired("corpus"))
 	e.model.addTo(cmd)
@@ -128,6 +131,7 @@ type exploreRow struct {
 func (e *explorer) run(ctx context.Context, a *app, questions []question) error {
 	bar := newProgress()
 	defer bar.clear()
+	e.corpus.fitTo(&e.model)
 	index, unindexed, err := e.corpus.open(ctx, bar)
 	if err != nil {
 		return err

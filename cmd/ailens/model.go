@@ -1,12 +1,13 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,12 +24,15 @@ type modelFlags struct {
 	address, recordTo string
 	opts              model.OpenAIOptions
 	recorded          []trace.Event
+	recording         *os.File // which takes the place of recordTo once it is whole
 }
 
 func (f *modelFlags) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.address, "model", "", "`URL` of an OpenAI-compatible server, with any key in $AILENS_MODEL_KEY; or a recorded trace to replay")
 	flags.StringVar(&f.opts.Model, "model-name", "", "the model to ask for (default: the first that the server lists)")
+	flags.StringVar((*string)(&f.opts.Boundary), "model-boundary", "",
+		"`where` the model is: this-machine, or remote, which gets nothing private (default: by its address)")
 	flags.IntVar(&f.opts.ContextChars, "model-context", 8000, "how many characters the model can take")
 	flags.DurationVar(&f.opts.Timeout, "model-timeout", 2*time.Minute, "how long the server may be silent")
 }
@@ -65,6 +69,9 @@ func (a *app) session(ctx context.Context, f *modelFlags, cfg lens.Config) (_ *l
 		return nil, err
 	}
 	if f.recordTo != "" {
+		if f.recording, err = os.CreateTemp(filepath.Dir(f.recordTo), ".recording-*"); err != nil {
+			return nil, fmt.Errorf("--record: %w", err)
+		}
 		caller.Capture, cfg.OnEvent = 24*time.Hour, func(e trace.Event) { f.recorded = append(f.recorded, e) }
 	} else if cfg.Model != nil {
 		if err := a.openStore(ctx); err != nil {
@@ -79,14 +86,34 @@ func (a *app) session(ctx context.Context, f *modelFlags, cfg lens.Config) (_ *l
 	return l.With(caller).NewSession(), nil
 }
 
-// finish writes the recording, however the work ended.
+// finish writes the recording, unless the work failed before any prompt.
 func (f *modelFlags) finish(outcome error) error {
-	if f.recordTo == "" {
+	if f.recording == nil {
 		return outcome
 	}
-	var file bytes.Buffer
-	err := trace.Export(&file, f.recorded)
-	return cmp.Or(err, os.WriteFile(f.recordTo, file.Bytes(), 0o600), outcome)
+	defer os.Remove(f.recording.Name())
+	err := errors.Join(trace.Export(f.recording, f.recorded), f.recording.Close())
+	prompted := slices.ContainsFunc(f.recorded, func(e trace.Event) bool { return e.Type == trace.PromptStarted })
+	if err == nil && (prompted || outcome == nil) {
+		err = os.Rename(f.recording.Name(), f.recordTo)
+	}
+	return cmp.Or(err, outcome)
+}
+
+// mayRead refuses a file that is marked private to a remote model.
+func (f *modelFlags) mayRead(ctx context.Context, name string, private bool) error {
+	if !private {
+		return nil
+	}
+	w, err := f.worker()
+	if err != nil {
+		return err
+	}
+	info, err := w.Inspect(ctx)
+	if err == nil && info.Boundary == model.Remote {
+		err = failedCheck{fmt.Errorf("%s is marked private, and the model is remote", name)}
+	}
+	return err
 }
 
 // stream prints an answer as it comes.

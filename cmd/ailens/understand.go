@@ -2,15 +2,16 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/ailens/ailens/internal/textfile"
 	"github.com/ailens/ailens/lens"
 	"github.com/ailens/ailens/retrieval"
 )
@@ -19,6 +20,7 @@ func (a *app) understandCommand() *cobra.Command {
 	var flags modelFlags
 	var task lens.Task
 	var selection, url, otherFile string
+	var html bool
 	cmd := &cobra.Command{
 		Use:   "understand COMMAND FILE --model URL",
 		Short: "Have a model summarize, explain, translate, compare or question a text",
@@ -30,11 +32,17 @@ and whatever the model did not see is reported.`,
 		ValidArgs: []string{"summarize", "explain", "translate", "compare", "extract-claims", "challenge-claim"},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			page, err := readPage(ctx, args[1])
+			task.Command = lens.Command(strings.NewReplacer(" ", "-", "_", "-").Replace(strings.ToLower(args[0])))
+			if otherFile != "" && task.Command != lens.Compare {
+				return errors.New("--with is for compare")
+			}
+			page, err := flags.readPage(ctx, args[1], html)
 			if err == nil && otherFile != "" {
 				var other lens.Page
-				other, err = readPage(ctx, otherFile)
-				task.Other = other.Text
+				other, err = flags.readPage(ctx, otherFile, html)
+				if task.Other = other.Text; err == nil && strings.TrimSpace(other.Text) == "" {
+					err = fmt.Errorf("--with %s: it holds no text", otherFile)
+				}
 			}
 			if err != nil {
 				return err
@@ -43,8 +51,7 @@ and whatever the model did not see is reported.`,
 			if err != nil {
 				return err
 			}
-			page.Selection, page.URL = selection, url
-			task.Command, task.Chunk = lens.Command(strings.NewReplacer(" ", "-", "_", "-").Replace(strings.ToLower(args[0]))), a.out.stream
+			page.Selection, page.URL, task.Chunk = selection, url, a.out.stream
 			session.Select(page)
 			u, err := session.Understand(ctx, task)
 			if u.Text != "" {
@@ -52,6 +59,8 @@ and whatever the model did not see is reported.`,
 			}
 			if err == nil {
 				a.printUnderstanding(u)
+			} else if u.Run != nil {
+				a.out.row(map[string]string{"text": u.Text, "run": u.Run.ID(), "error": err.Error()}, "")
 			}
 			return flags.finish(err)
 		},
@@ -62,6 +71,7 @@ and whatever the model did not see is reported.`,
 	cmd.Flags().StringVar(&url, "url", "", "where the text is from")
 	cmd.Flags().StringVar(&task.Language, "to", "English", "the `language` to translate into")
 	cmd.Flags().StringVar(&otherFile, "with", "", "the `file` to compare with")
+	cmd.Flags().BoolVar(&html, "html", false, "read the file as HTML, whatever its name")
 	cmd.Flags().IntVar(&task.MaxParts, "max-parts", 32, "the most parts to read a long text in")
 	cobra.CheckErr(cmd.MarkFlagRequired("model"))
 	return cmd
@@ -88,28 +98,27 @@ func (a *app) printUnderstanding(u lens.Understanding) {
 	fmt.Fprintln(os.Stderr, ".")
 }
 
-// readPage reads a text file, or the readable part of an HTML one.
-func readPage(ctx context.Context, name string) (page lens.Page, err error) {
+// readPage reads for the model a text file, or the readable part of an HTML one.
+func (f *modelFlags) readPage(ctx context.Context, name string, html bool) (lens.Page, error) {
 	const limit = 16 << 20
-	f, err := openInput(ctx, name)
+	in, err := openInput(ctx, name)
 	if err != nil {
-		return page, err
+		return lens.Page{}, err
 	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, limit+1))
-	switch extension := strings.ToLower(filepath.Ext(name)); {
-	case err != nil:
+	defer in.Close()
+	var doc retrieval.Document
+	switch data, failed := io.ReadAll(io.LimitReader(in, limit+1)); {
+	case failed != nil:
+		err = failed
 	case len(data) > limit:
 		err = fmt.Errorf("it is over the limit of %d bytes", limit)
-	case extension == ".html" || extension == ".htm":
-		var doc retrieval.Document
+	case html || slices.Contains([]string{".html", ".htm", ".xhtml"}, strings.ToLower(filepath.Ext(name))):
 		doc, err = retrieval.ParseHTML(data)
-		page.Title, page.Text = doc.Title, doc.Text
 	default:
-		page.Text, err = textfile.Decode(data)
+		doc, err = retrieval.ParseMarkdown(data)
 	}
 	if err != nil {
-		return page, fmt.Errorf("%s: %w", name, err)
+		return lens.Page{}, fmt.Errorf("%s: %w", name, err)
 	}
-	return page, nil
+	return lens.Page{Title: doc.Title, Text: strings.TrimSpace(doc.Text)}, f.mayRead(ctx, name, doc.Private)
 }

@@ -137,6 +137,8 @@ func stream(ctx context.Context, session Streamer, job Job, chunk func(string)) 
 	}
 	if err != nil && ctx.Err() != nil { // whatever the worker made of being stopped
 		err = ctx.Err()
+	} else if err == nil && strings.TrimSpace(answer.String()) == "" {
+		err = errors.New("the model's answer is empty")
 	}
 	end.Outcome, end.TotalMs = trace.OutcomeOf(err), millisecondsSince(start)
 	trace.Record(ctx, trace.Draft{Type: trace.PromptFinished, Data: end, Content: failure(err)})

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -236,6 +237,11 @@ func TestReplay(t *testing.T) {
 	}
 	if _, err := model.Do(t.Context(), w, model.Job{Kind: model.Prompt, Input: "Other"}, nil); !errors.Is(err, model.ErrNotRecorded) {
 		t.Errorf("got %v", err)
+	}
+	changed := slices.Clone(*events)
+	changed[1].Data = []byte(`{"provider":"another"}`)
+	if _, err := model.Replay(export(changed)); !errors.Is(err, trace.ErrInvalid) {
+		t.Errorf("a changed recording gave %v", err)
 	}
 	if _, err := model.Replay(export((*events)[:2])); err == nil {
 		t.Error("a trace without prompts replays")

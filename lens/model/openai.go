@@ -19,7 +19,8 @@ import (
 
 // OpenAIOptions configure [OpenAI].
 type OpenAIOptions struct {
-	// Model is the name to ask for. Empty means the first that the server lists.
+	// Model is the name to ask for. Empty means the first that the server lists,
+	// embedding models aside.
 	Model string
 	// Key is sent as a bearer token. It appears in no error and no trace.
 	Key string
@@ -46,18 +47,26 @@ func OpenAI(baseURL string, opts *OpenAIOptions) (Worker, error) {
 	if ip, _ := netip.ParseAddr(base.Hostname()); ip.IsLoopback() || strings.EqualFold(base.Hostname(), "localhost") {
 		w.Boundary = cmp.Or(w.Boundary, ThisMachine)
 	}
-	w.Boundary = cmp.Or(w.Boundary, Remote)
+	// A redirect or a proxy would take the prompt past the boundary that was reported.
+	w.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	switch w.Boundary = cmp.Or(w.Boundary, Remote); w.Boundary {
+	case Remote:
+	case ThisMachine, OnDevice:
+		w.client.Transport = direct
+	default:
+		return nil, fmt.Errorf("the model's boundary is on-device, this-machine or remote, not %.40q", w.Boundary)
+	}
 	return w, nil
 }
 
+var direct = &http.Transport{IdleConnTimeout: time.Minute}
+
 type openAI struct {
 	OpenAIOptions
-	base *url.URL
-	seen atomic.Pointer[Info] // until the server next fails to answer
+	base   *url.URL
+	client http.Client
+	seen   atomic.Pointer[Info] // until the server next fails to answer
 }
-
-// A redirect would take the prompt past the boundary that was reported.
-var client = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
 func (w *openAI) send(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, method, w.base.JoinPath(path).String(), bytes.NewReader(body))
@@ -68,7 +77,7 @@ func (w *openAI) send(ctx context.Context, method, path string, body []byte) (*h
 	if w.Key != "" {
 		req.Header.Set("Authorization", "Bearer "+strings.TrimSpace(w.Key))
 	}
-	resp, err := client.Do(req)
+	resp, err := w.client.Do(req)
 	if failed, ok := errors.AsType[*url.Error](err); ok { // whose text has the whole URL
 		w.seen.Store(nil)
 		err = failed.Err
@@ -111,8 +120,11 @@ func (w *openAI) Inspect(ctx context.Context) (Info, error) {
 	case err == nil:
 		defer resp.Body.Close()
 		var list struct{ Data []struct{ ID string } }
-		if json.NewDecoder(io.LimitReader(resp.Body, maxOutputBytes)).Decode(&list) == nil && len(list.Data) > 0 {
-			info.Model = cmp.Or(info.Model, list.Data[0].ID)
+		_ = json.NewDecoder(io.LimitReader(resp.Body, maxOutputBytes)).Decode(&list)
+		for _, listed := range list.Data {
+			if !strings.Contains(strings.ToLower(listed.ID), "embed") {
+				info.Model = cmp.Or(info.Model, listed.ID)
+			}
 		}
 	case ctx.Err() != nil:
 		return Info{}, ctx.Err()
@@ -191,12 +203,12 @@ func (w *openAI) complete(ctx context.Context, job Job, emit func(string) bool) 
 	if err != nil {
 		return err
 	}
-	text, finished, err := readCompletion(whole)
-	switch {
-	case resp.StatusCode != http.StatusOK:
+	text, _, err := readCompletion(whole)
+	if resp.StatusCode != http.StatusOK {
 		return fmt.Errorf("%s: %w", resp.Status, cmp.Or(err, errors.New("no reason was given")))
-	case emit(text) && err == nil && !finished && text == "":
-		return errors.New("its answer holds no completion")
+	}
+	if !emit(text) {
+		return nil
 	}
 	return err
 }

@@ -22,14 +22,13 @@ const replayPrefix = "replay of "
 
 // Replay returns a worker that gives the answers in an exported trace, which any
 // worker leaves when content capture is on. It reports the recorded worker's limits
-// and boundary, so that the same prompts are made, and names itself a replay.
+// and boundary, so that the same prompts are made, and names itself a replay. A trace that
+// does not verify is refused.
 func Replay(export io.Reader) (Worker, error) {
 	w := &replay{answers: map[string][]*recording{}}
-	open := map[string]*recording{} // by run
-	for e, err := range trace.Read(export) {
-		if err != nil {
-			return nil, err
-		}
+	open := map[string]*recording{}                    // by run
+	anyGrant := func(trace.Grant) error { return nil } // nothing is run on them
+	_, err := trace.ReadAny(export, anyGrant, func(e trace.Event) {
 		var content struct {
 			Job
 			said
@@ -52,6 +51,9 @@ func Replay(export io.Reader) (Worker, error) {
 			w.answers[r.job] = append(w.answers[r.job], r)
 			delete(open, e.Run)
 		}
+	})
+	if err != nil {
+		return nil, err
 	}
 	if len(w.answers) == 0 || w.info.Provider == "" {
 		return nil, errors.New("the trace has no prompt with its content: record it with capture on")
