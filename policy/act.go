@@ -75,20 +75,47 @@ const actSchema = `{
 	}
 }`
 
-// document returns the input as a policy sees it, without encoding it.
-func (in Input) document(now time.Time) map[string]any {
-	if in.Args == nil {
-		in.Args = noMembers
+// A callDocument is an Input as a policy sees it. Nothing is encoded, and a field
+// costs nothing until it is read.
+type callDocument Input
+
+var callFields = []string{"tool", "args", "annotations", "origin", "url", "target", "paths", "actor", "now", "context"}
+
+func (d *callDocument) Whole() (any, bool) {
+	whole := make(map[string]any, len(callFields))
+	for _, name := range callFields {
+		whole[name], _ = d.Field(name)
 	}
-	if in.Paths == nil {
-		in.Paths = []string{}
+	return whole, true
+}
+
+func (d *callDocument) Field(name string) (any, bool) {
+	switch name {
+	case "tool":
+		return d.Tool, true
+	case "args":
+		if d.Args == nil {
+			return noMembers, true
+		}
+		return d.Args, true
+	case "annotations":
+		return orEmpty(d.Annotations), true
+	case "origin":
+		return d.Origin, true
+	case "url":
+		return d.URL, true
+	case "target":
+		return d.Target, true
+	case "paths":
+		return append([]string{}, d.Paths...), true
+	case "actor":
+		return map[string]any{"id": d.Actor.ID, "attributes": orEmpty(d.Actor.Attributes)}, true
+	case "now":
+		return d.Now.UTC().Format(time.RFC3339Nano), true
+	case "context":
+		return orEmpty(d.Context), true
 	}
-	return map[string]any{
-		"tool": in.Tool, "args": in.Args, "annotations": orEmpty(in.Annotations),
-		"origin": in.Origin, "url": in.URL, "target": in.Target, "paths": in.Paths,
-		"actor": map[string]any{"id": in.Actor.ID, "attributes": orEmpty(in.Actor.Attributes)},
-		"now":   now.UTC().Format(time.RFC3339Nano), "context": orEmpty(in.Context),
-	}
+	return nil, false
 }
 
 var noMembers = map[string]any{}

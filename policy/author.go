@@ -63,11 +63,11 @@ func (e *Engine[In]) Explain(ctx context.Context, input In) ([]Note, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*cmp.Or(e.app.Timeout, time.Second))
 	defer cancel()
-	document, now, err := documentOf(input)
+	document, now, err := documentOf(input, time.Now())
 	matches := &matchTracer{pkg: e.entry()}
 	for i := 0; i < len(deciding) && document != nil; i++ {
 		_, failed := e.current.Load().value(ctx, e.entry().Append(ast.StringTerm(deciding[i])), func(q *topdown.Query) {
-			q.WithInput(ast.NewTerm(document)).WithTime(now).WithQueryTracer(matches)
+			q.WithInput(termOf(document)).WithTime(now).WithQueryTracer(matches)
 		})
 		err = cmp.Or(err, failed)
 	}

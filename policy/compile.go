@@ -18,7 +18,7 @@ type program struct {
 	reads           map[string]bool // the fields of the input that it names
 	version, digest string
 	literals        map[string]bool // the reasons that are written out in it
-	interpreter
+	evaluator
 }
 
 // outside are the built-ins that can reach beyond a policy's input and data.
@@ -66,7 +66,7 @@ func compile(src source, pkg, inputSchema string) (*program, error) {
 		return nil, err
 	}
 	p := &program{version: cmp.Or(versionOf(rules), src.revision()), digest: src.digest(), literals: literalsOf(rules)}
-	p.interpreter, err = newInterpreter(compiler, entry, data)
+	p.evaluator, err = newEvaluator(compiler, entry, data)
 	return p, err
 }
 

@@ -8,7 +8,11 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/open-policy-agent/opa/v1/ast"
+	"github.com/open-policy-agent/opa/v1/util"
+
 	"github.com/ailens/ailens/internal/refusal"
+	"github.com/ailens/ailens/policy/internal/compiled"
 )
 
 // A Class is the kind of a decision. When rules of several classes match, the
@@ -91,31 +95,58 @@ func (d Decision) LiteralReasons() []string {
 	return slices.DeleteFunc(slices.Clone(d.Reasons), func(reason string) bool { return !d.literals[reason] })
 }
 
-// read fills d from the value of the policy's decision rule.
-func (d *Decision) read(result map[string]any, actions []string) error {
-	name, _ := result["class"].(string)
-	class := slices.Index(classNames, name)
+// read fills d from the members of the policy's decision rule.
+func (d *Decision) read(result []compiled.Member, actions []string) error {
+	var name ast.String
+	var reasons *ast.Array
+	var approvals, transforms []*ast.Term
+	for _, member := range result {
+		switch value := member.Value.Value; member.Key.Value.(ast.String) {
+		case "class":
+			name = value.(ast.String)
+		case "reasons":
+			reasons = value.(*ast.Array)
+		case "approvals":
+			approvals = value.(ast.Set).Slice()
+		case "transforms":
+			transforms = value.(ast.Set).Slice()
+		}
+	}
+	class := slices.Index(classNames, string(name))
 	if class < 0 {
-		return fmt.Errorf("unknown class %q", name)
+		return fmt.Errorf("unknown class %v", name)
 	}
 	d.Class = Class(class)
-	var ok bool
-	if d.Reasons, ok = stringList(result["reasons"]); !ok {
-		return fmt.Errorf("a reason for %s is not a string", name)
+	for i := range reasons.Len() {
+		reason, ok := reasons.Elem(i).Value.(ast.String)
+		if !ok {
+			return fmt.Errorf("a reason for %v is not a string", d.Class)
+		}
+		d.Reasons = append(d.Reasons, string(reason))
 	}
-	for _, entry := range asList(result["approvals"]) {
-		if object, ok := entry.(map[string]any); ok {
-			if err := d.readQuorum(object); err != nil {
+	for _, entry := range approvals {
+		if _, ok := entry.Value.(ast.Object); ok {
+			if err := withObject(entry, d.readQuorum); err != nil {
 				return fmt.Errorf("require_approval: %w", err)
 			}
 		}
 	}
-	for _, entry := range asList(result["transforms"]) {
-		if err := d.readTransform(entry, actions); err != nil {
+	for _, entry := range transforms {
+		if err := withObject(entry, func(object map[string]any) error { return d.readTransform(object, actions) }); err != nil {
 			return fmt.Errorf("transform: %w", err)
 		}
 	}
 	return nil
+}
+
+// withObject passes read an entry as JSON, or nil if it is not an object.
+func withObject(entry *ast.Term, read func(map[string]any) error) error {
+	value, err := ast.JSON(entry.Value)
+	if err != nil {
+		return err
+	}
+	object, _ := value.(map[string]any)
+	return read(object)
 }
 
 func (d *Decision) readQuorum(entry map[string]any) error {
@@ -141,8 +172,7 @@ func (d *Decision) readQuorum(entry map[string]any) error {
 	return nil
 }
 
-func (d *Decision) readTransform(value any, actions []string) error {
-	entry, _ := value.(map[string]any)
+func (d *Decision) readTransform(entry map[string]any, actions []string) error {
 	if err := onlyKeys(entry, "action", "args", "reason"); err != nil {
 		return err
 	}
@@ -162,7 +192,7 @@ func (d *Decision) readTransform(value any, actions []string) error {
 
 // onlyKeys keeps a misspelt "approvers" from quietly asking for less.
 func onlyKeys(entry map[string]any, known ...string) error {
-	for key := range entry {
+	for _, key := range util.KeysSorted(entry) {
 		if !slices.Contains(known, key) {
 			return fmt.Errorf("unknown key %q; the keys are %q", key, known)
 		}
@@ -170,13 +200,9 @@ func onlyKeys(entry map[string]any, known ...string) error {
 	return nil
 }
 
-func asList(value any) []any {
-	list, _ := value.([]any)
-	return list
-}
-
 func stringList(value any) (list []string, ok bool) {
-	for _, item := range asList(value) {
+	items, _ := value.([]any)
+	for _, item := range items {
 		text, ok := item.(string)
 		if !ok {
 			return nil, false

@@ -1,0 +1,161 @@
+package policy
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/ailens/ailens/internal/canon"
+)
+
+func mustTwins(t *testing.T, rules string) (ours, reference *Policy) {
+	t.Helper()
+	ours, reference, err := twins("package lens.act\n"+rules, generatedData)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return ours, reference
+}
+
+func callWith(t *testing.T, args string) Input {
+	t.Helper()
+	value, err := canon.Parse([]byte(args), canon.AnyDepth)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return Input{Tool: "t", Args: value}
+}
+
+// Who decides a call.
+const (
+	byClosures  = "the compiled form"
+	onSecondTry = "the interpreter, after the compiled form"
+	fromLoad    = "the interpreter, from load"
+)
+
+// TestWhoDecides goes through the places where a plan, run plainly, would part from
+// the interpreter, and through the shapes that must not lose their compiled form.
+func TestWhoDecides(t *testing.T) {
+	const fails = "fails"
+	for _, c := range []struct{ name, rules, args, want, by string }{
+		{"the index skips a rule that would fail", `allow := true
+			deny if { lower(input.args.s) == "a"; input.tool == "other" }`, `{"s":1}`, "allow", byClosures},
+		{"the index keeps a rule that fails", `allow := true
+			deny if startswith(input.args.s, "/etc")`, `{"s":["/etc"]}`, fails, onSecondTry},
+		{"the first match comes before an error", `allow if { some n in input.args; 1 / n }`, `[1,0]`, "allow", byClosures},
+		{"an error comes before the first match", `allow if { some n in input.args; 1 / n }`, `[0,1]`, fails, onSecondTry},
+		{"a set has no first match", `allow contains "r" if { some n in input.args; 1 / n }`, `[1,0]`, fails, onSecondTry},
+		{"a later body conflicts", "allow := true\nallow := false if input.args.a", `{"a":1}`, fails, onSecondTry},
+		{"a join skips no error", `allow if { some r in input.args.rows; some s in input.args.rows; 1 / s.n; s.k == r.want }`,
+			`{"rows":[{"want":"none"},{"want":"b"},{"k":"c","n":0},{"k":"b","n":1}]}`, fails, onSecondTry},
+		{"a join on a collection", `allow if { some r in data.rows; r.k == input.args }`, `{"k":1}`, "allow", byClosures},
+		{"a grouping", `allow if { some r in input.args; k := r.k; count([s | some s in input.args; s.k == k]) == 2 }`,
+			`[{"k":1},{"k":2},{"k":3},{"k":3}]`, "allow", byClosures},
+		{"a group that nobody asks for fails", `allow if { k := input.tool; count([n | some s in input.args; s.k == k; n := 1 / s.n]) > 0 }`,
+			`[{"k":"t","n":1},{"k":"other","n":0}]`, fails, fromLoad},
+		{"a number as a key into data", `allow if data.limits[input.args.n]`, `{"n":1}`, "allow", onSecondTry},
+		{"a string as an index into data", `allow if data.list[input.args.s]`, `{"s":"0"}`, "allow", onSecondTry},
+		{"a function's cache changes a spelling", `show(x) := json.marshal(x)
+			allow if show(1) == show(to_number(input.args.s))`, `{"s":"1.0"}`, "allow", onSecondTry},
+		{"a long spelling in a comparison", `allow if input.args.n > 1e3 * 0.50`, `{"n":501}`, "allow", byClosures},
+		{"a long spelling elsewhere", `allow if input.args.n in {1.0}`, `{"n":1}`, "allow", fromLoad},
+		{"a variable that leaks out of every", `allow if {
+			every x in [1] { input.args.a[i] == x }
+			every y in [1] { input.args.b[i] == y } }`, `{"a":[1],"b":[0,1]}`, "allow", fromLoad},
+		{"a result among the arguments", "f(x) := 1 if x\nelse := 2\nallow if f(true, 2)", `{}`, "allow", fromLoad},
+		{"a result from the input", "f(x) := 1 if x\nelse := 2\nallow if f(true, input.args.n)", `{"n":2}`, "allow", fromLoad},
+		{"keys that coincide", `allow if { k := input.args.s; {k: 1, "s": 1} = input.args.o }`, `{"s":"s","o":{"s":1}}`, "", fromLoad},
+		{"a lookup in a rule that loops", "known contains n if some n in data.list\nallow if known[input.args.n]", `{"n":1}`, "allow", fromLoad},
+		{"with", "mine if input.tool == \"a\"\nallow if mine with input.tool as \"a\"", `{}`, "allow", fromLoad},
+		{"with, in a test only", "allow if input.tool == \"t\"\ntest_it if allow with input.tool as \"t\"", `{}`, "allow", byClosures},
+		{"chance", `allow if rand.intn("a", 2) < 2`, `{}`, "allow", fromLoad},
+		{"a template string", `deny contains $"no {input.tool} with {input.args.absent}"`, `{}`, "deny", byClosures},
+		{"a quorum and a rewrite", `require_approval contains {"reason": "r", "approvers": 2}
+			transform contains {"action": "rewrite", "args": {"n": 7}}`, `{}`, "require-approval", byClosures},
+	} {
+		ours, reference := mustTwins(t, c.rules)
+		in := callWith(t, c.args)
+		got, want := ours.Decide(t.Context(), in), reference.Decide(t.Context(), in)
+		class, by := got.Class.String(), onSecondTry
+		if got.failure != nil {
+			class = fails
+		}
+		if ours.current.Load().compiled == nil {
+			by = fromLoad
+		} else if answers(ours, in) {
+			by = byClosures
+		}
+		if !same(got, want) || class != c.want && c.want != "" || by != c.by {
+			t.Errorf("%s: %s (%v) by %s; want %s by %s, as the interpreter's %v (%v)", c.name, class, got.failure, by, c.want, c.by, want.Class, want.failure)
+		}
+	}
+}
+
+func TestInputThatIsNotJSONFailsAlike(t *testing.T) {
+	for _, rules := range []string{
+		`allow if { _ := input.context.bad }`,
+		`allow if count(input.context.list) > 0`,
+		`allow if { k := input.tool; _ := [r | some r in data.rows; r.k == k; input.context.bad] }`,
+		`allow if { some x in input.context.list; x == 1 }`,
+		`allow := true` + "\n" + `deny if { some r in data.rows; input.context.bad; r.k == "none" }`,
+		`allow := true` + "\n" + `deny if { k := lower("BAD"); some r in data.rows; input.context[k]; r.k == "none" }`,
+	} {
+		ours, reference := mustTwins(t, rules)
+		for _, bad := range []any{make(chan int), json.Number("1e999999999")} {
+			in := Input{Context: map[string]any{"bad": bad, "list": []any{1, bad}}}
+			if got := ours.Decide(t.Context(), in); got.failure == nil || !same(got, reference.Decide(t.Context(), in)) {
+				t.Errorf("%s, on a %T: %v (%v)", rules, bad, got.Class, got.failure)
+			}
+		}
+	}
+}
+
+// Each of these would run for hours, so the test ends only if they are stopped.
+func TestBothEvaluatorsStop(t *testing.T) {
+	in := callWith(t, "["+strings.Repeat("1,", 9999)+"1]")
+	for _, rules := range []string{
+		`allow if { some a in input.args; some b in input.args; some c in input.args; a + b < c }`,
+		`allow if { some a in input.args; some b in input.args; count(numbers.range(a, b * 1000000)) < 0 }`,
+	} {
+		ours, reference := mustTwins(t, rules)
+		if ours.current.Load().compiled == nil {
+			t.Fatalf("%s is not compiled", rules)
+		}
+		for _, p := range []*Policy{ours, reference} {
+			p.app.Timeout = 5 * time.Millisecond
+			if d := p.Decide(t.Context(), in); d.Class != Deny || !strings.Contains(d.Err().Error(), "longer than the limit of 5ms") {
+				t.Errorf("%s, past its deadline: %v", rules, d.Err())
+			}
+			p.app.Timeout = time.Hour
+			ctx, cancel := context.WithCancelCause(t.Context())
+			time.AfterFunc(5*time.Millisecond, func() { cancel(errors.New("the caller left")) })
+			if d := p.Decide(ctx, in); d.Class != Deny || !strings.Contains(d.Err().Error(), "the caller left") {
+				t.Errorf("%s, cancelled: %v", rules, d.Err())
+			}
+		}
+	}
+}
+
+// Runs share constants and tables, and are used again. The race detector watches too.
+func TestRunsShareNothingOfTheirInputs(t *testing.T) {
+	ours, reference := mustTwins(t, `
+		allow contains "always"
+		allow contains sprintf("%v", [r.n]) if { some r in data.rows; r.k == input.args.s }
+		allow contains json.marshal(sort({x | some x in input.args.list; x in data.list}))`)
+	var wg sync.WaitGroup
+	for n := range uint64(4) {
+		wg.Go(func() {
+			for g, i := newGenerator(1, n), 0; i < 300; i++ {
+				in := g.input()
+				if got, want := ours.Decide(t.Context(), in), reference.Decide(t.Context(), in); !same(got, want) {
+					t.Errorf("%v: got %v, want %v", in.Args, got.Reasons, want.Reasons)
+				}
+			}
+		})
+	}
+	wg.Wait()
+}

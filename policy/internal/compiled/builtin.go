@@ -1,0 +1,168 @@
+package compiled
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+	"github.com/open-policy-agent/opa/v1/ir"
+	"github.com/open-policy-agent/opa/v1/topdown"
+)
+
+// comparisons cannot fail, since Rego orders values of all types.
+var comparisons = map[string]func(order int) bool{
+	"equal": func(order int) bool { return order == 0 },
+	"neq":   func(order int) bool { return order != 0 },
+	"lt":    func(order int) bool { return order < 0 },
+	"lte":   func(order int) bool { return order <= 0 },
+	"gt":    func(order int) bool { return order > 0 },
+	"gte":   func(order int) bool { return order >= 0 },
+}
+
+// quick are the common built-ins that take no longer than one pass over their
+// operands. The clock is read after every call of any other.
+var quick = []string{
+	"count", "concat", "startswith", "endswith", "plus", "minus", "sum", "internal.member_2",
+	"is_string", "is_number", "is_boolean", "is_array", "is_object",
+}
+
+// callBuiltin compiles a call of one of OPA's built-ins.
+func (b *block) callBuiltin(name string, args []ir.Operand) *operand {
+	values := b.getters(args)
+	if holds := comparisons[name]; holds != nil {
+		x, y := values[0], values[1]
+		return b.compute(func(r *run) *ast.Term { return boolean(holds(x(r).Value.Compare(y(r).Value))) })
+	}
+	switch name {
+	case ast.NowNanos.Name:
+		return b.compute(func(r *run) *ast.Term { return ast.InternedTerm(r.now.UnixNano()) })
+	case ast.WalkBuiltin.Name:
+		return b.compute(walk(values[0]))
+	}
+	call := builtinCall(name, values)
+	if shortcut := b.shortcut(name, args); shortcut != nil {
+		return b.compute(func(r *run) *ast.Term {
+			if result := shortcut(r); result != nil {
+				return result
+			}
+			return call(r)
+		})
+	}
+	return b.compute(call)
+}
+
+// shortcut returns a way to the result of a call that needs no conversion or no
+// search, or nil. The way in turn gives nil for operands that it does not suit.
+func (b *block) shortcut(name string, args []ir.Operand) getter {
+	if len(args) == 0 {
+		return nil
+	}
+	first := b.operand(args[0])
+	switch {
+	case name == ast.Count.Name && first.input != nil:
+		return func(r *run) *ast.Term {
+			if list := first.input.part(r).list; list != nil {
+				return ast.InternedTerm(len(list))
+			}
+			return nil
+		}
+	case name == ast.Count.Name:
+		return func(r *run) *ast.Term {
+			if collection, ok := first.get(r).Value.(sized); ok {
+				return ast.InternedTerm(collection.Len())
+			}
+			return nil
+		}
+	case name == ast.Sort.Name && first.input == nil:
+		return func(r *run) *ast.Term {
+			if set, ok := first.get(r).Value.(ast.Set); ok && set.Len() == 1 {
+				return r.program.singletons[set.Slice()[0]].sorted
+			}
+			return nil
+		}
+	case name == ast.Member.Name:
+		if set := b.setOf(b.operand(args[1])); set != nil {
+			return func(r *run) *ast.Term { return boolean(set.Contains(first.get(r))) }
+		}
+	case name == ast.ObjectGet.Name && first.input != nil:
+		if key, named := b.operand(args[1]).name(); named {
+			member, otherwise := first.input.member(key).operand(), b.operand(args[2])
+			return func(r *run) *ast.Term {
+				if first.input.part(r).object == nil {
+					return nil
+				}
+				return cmp.Or(member.get(r), otherwise.get(r))
+			}
+		}
+	}
+	return nil
+}
+
+// walk returns all that the built-in of that name yields, as the plan expects.
+func walk(value getter) getter {
+	builtin := topdown.GetBuiltin(ast.WalkBuiltin.Name)
+	return func(r *run) *ast.Term {
+		var pairs []*ast.Term
+		err := builtin(r.builtins, []*ast.Term{value(r)}, func(pair *ast.Term) error {
+			r.tick()
+			pairs = append(pairs, pair)
+			return nil
+		})
+		if err != nil {
+			panic(err)
+		}
+		return ast.ArrayTerm(pairs...)
+	}
+}
+
+func builtinCall(name string, values []getter) getter {
+	declared, builtin := ast.BuiltinMap[name], topdown.GetBuiltin(name)
+	if builtin == nil || declared.Nondeterministic || declared.Relation || declared.Decl.Result() == nil {
+		refuse("the built-in %s", name)
+	}
+	watch := (*run).poll
+	if slices.Contains(quick, name) {
+		watch = (*run).tick
+	}
+	// Other built-ins only pass on the numbers inside a collection, or count.
+	parses := strings.Contains(name, "unmarshal") || strings.Contains(name, "decode") || strings.Contains(name, "parse")
+	return func(r *run) *ast.Term {
+		r.operands, r.output = r.operands[:0], nil
+		for _, value := range values {
+			r.operands = append(r.operands, value(r))
+		}
+		if err := builtin(r.builtins, r.operands, r.receive); err != nil {
+			panic(err)
+		}
+		if watch(r); r.output == nil {
+			return nil
+		}
+		if _, number := r.output.Value.(ast.Number); (number || parses) && !tidy(r.output.Value) {
+			panic(errUntidy)
+		}
+		return r.output
+	}
+}
+
+// setOf returns the items of a constant array as a set, or nil.
+func (c *compiler) setOf(o *operand) ast.Set {
+	if o.constant == nil {
+		return nil
+	}
+	array, ok := o.constant.Value.(*ast.Array)
+	if ok && c.sets[array] == nil {
+		c.sets[array] = ast.NewSet()
+		array.Foreach(c.sets[array].Add)
+	}
+	return c.sets[array]
+}
+
+var yes, no = ast.BooleanTerm(true), ast.BooleanTerm(false)
+
+func boolean(holds bool) *ast.Term {
+	if holds {
+		return yes
+	}
+	return no
+}

@@ -1,0 +1,145 @@
+package compiled
+
+import (
+	"slices"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+	"github.com/open-policy-agent/opa/v1/ir"
+)
+
+// The plan makes an empty collection and adds to it. Most stay empty, so each
+// starts as one of these, and gets memory of its own with its first member.
+var (
+	emptyArray  = ast.ArrayTerm()
+	emptySet    = ast.SetTerm()
+	emptyObject = ast.ObjectTerm()
+)
+
+// made returns the collection that stmt makes, or nil, and the local that gets it.
+func made(stmt ir.Stmt) (target ir.Local, empty *ast.Term) {
+	switch s := stmt.(type) {
+	case *ir.MakeArrayStmt:
+		return s.Target, emptyArray
+	case *ir.MakeSetStmt:
+		return s.Target, emptySet
+	case *ir.MakeObjectStmt:
+		return s.Target, emptyObject
+	}
+	return 0, nil
+}
+
+// A literal is a collection whose members are written out. It is built in one go
+// where it is used, or at load time if they are constant.
+type literal struct {
+	empty *ast.Term
+	block *block
+	parts []*operand // for an object, keys and values in turn
+}
+
+func (l *literal) operand() *operand {
+	build := func(r *run) *ast.Term {
+		if l.empty == emptyObject {
+			object := ast.NewObjectWithCapacity(len(l.parts) / 2)
+			for pair := range slices.Chunk(l.parts, 2) {
+				object.Insert(pair[0].get(r), pair[1].get(r))
+			}
+			return ast.NewTerm(object)
+		}
+		terms := make([]*ast.Term, len(l.parts))
+		for i, part := range l.parts {
+			terms[i] = part.get(r)
+		}
+		if l.empty == emptySet {
+			return ast.SetTerm(terms...)
+		}
+		return ast.ArrayTerm(terms...)
+	}
+	if slices.ContainsFunc(l.parts, func(part *operand) bool { return part.constant == nil }) {
+		return &operand{get: build, rebuilt: true, depth: l.block.depth}
+	}
+	return constant(build(nil))
+}
+
+func (b *block) comprehension(maker ir.Stmt, body []ir.Stmt) {
+	target, empty := made(maker)
+	register := next(&b.registers)
+	inner := b.inner()
+	inner.locals[target] = b.variable(register)
+	inner.grouping = b.grouping || b.groupings[b.placeOf(maker)]
+	inner.statements(body)
+	fill := inner.steps
+	b.add(func(r *run) flow {
+		r.registers[register] = empty
+		before := len(r.items)
+		fill.run(r)
+		if items := r.items[before:]; len(items) > 0 {
+			r.registers[register], r.items = ast.ArrayTerm(slices.Clone(items)...), r.items[:before]
+		}
+		return proceed
+	})
+	b.locals[target] = b.held(register)
+}
+
+// insert compiles the adding of a member, or of a key and its value: to the list
+// of a literal, or by a step that adder makes.
+func (b *block) insert(target ir.Local, adder func(register int, parts []*operand) step, operands ...ir.Operand) {
+	var parts []*operand
+	for _, o := range operands {
+		parts = append(parts, b.operand(o))
+	}
+	switch into := b.locals[target]; {
+	case into.literal != nil && into.literal.block == b:
+		into.literal.parts = append(into.literal.parts, parts...)
+	case into.variable:
+		b.add(adder(into.register, parts))
+	default:
+		refuse("a collection that changes after it is made")
+	}
+}
+
+// appendItem leaves the item for the end of its comprehension.
+func appendItem(_ int, parts []*operand) step {
+	return func(r *run) flow {
+		r.items = append(r.items, parts[0].get(r))
+		return proceed
+	}
+}
+
+// A singleton is the set of one constant, and that set sorted. The usual set in a
+// decision is one reason that is written out, so both are made at load time.
+type singleton struct{ set, sorted *ast.Term }
+
+func (b *block) addMember(register int, parts []*operand) step {
+	if member := parts[0].constant; member != nil {
+		b.singletons[member] = singleton{ast.SetTerm(member), ast.ArrayTerm(member)}
+	}
+	return func(r *run) flow {
+		set, member := &r.registers[register], parts[0].get(r)
+		if *set == emptySet {
+			if *set = r.program.singletons[member].set; *set == nil {
+				*set = ast.SetTerm(member)
+			}
+			return proceed
+		}
+		if members := (*set).Value.(ast.Set); members.Len() == 1 { // it may be shared
+			*set = ast.SetTerm(members.Slice()...)
+		}
+		(*set).Value.(ast.Set).Add(member)
+		return proceed
+	}
+}
+
+func addPair(register int, parts []*operand) step {
+	return func(r *run) flow {
+		if r.registers[register] == emptyObject {
+			r.registers[register] = ast.ObjectTerm()
+		}
+		object, key, value := r.registers[register].Value.(ast.Object), parts[0].get(r), parts[1].get(r)
+		if earlier := object.Get(key); earlier == nil {
+			object.Insert(key, value)
+		} else if !earlier.Equal(value) {
+			panic(errConflict)
+		}
+		return proceed
+	}
+}

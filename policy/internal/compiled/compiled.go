@@ -1,0 +1,192 @@
+// Package compiled runs Rego as Go closures, made from the output of OPA's
+// planner. The parser, the compiler, the rule indexes and the built-ins stay OPA's.
+//
+// OPA's interpreter is the reference, and the package keeps one promise: if
+// [Program.Eval] returns a value, the interpreter returns the same one, and no
+// error, under strict built-in errors. Three things uphold it.
+//
+//   - A program does all the work that could make the interpreter fail. It asks
+//     the interpreter's own index which rules to try and whether to stop at the
+//     first match, and it skips nothing else that can fail.
+//   - [Compile] refuses a policy whose plan means something else than its source,
+//     or would be much slower than the interpreter.
+//   - Eval gives up at the first error or doubt. Its error is never a verdict:
+//     the caller asks the interpreter.
+//
+// Inside the package, refusing and giving up are panics, which Compile and Eval
+// recover. OPA's own code panics on bad values, so they have to in any case.
+package compiled
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+	"github.com/open-policy-agent/opa/v1/metrics"
+	"github.com/open-policy-agent/opa/v1/topdown"
+)
+
+// A Program computes one rule, whose value is an object. It is safe for concurrent use.
+type Program struct {
+	entry        *function
+	data         *ast.Term
+	input        *path
+	capabilities *ast.Capabilities
+	singletons   map[*ast.Term]singleton // by member
+	// How many of each a run needs. Rego has no recursion, so every function
+	// has registers of its own and there is no stack.
+	registers, functions, loops int
+
+	runs sync.Pool
+}
+
+// Compile returns the program for a rule of a compiled policy. An error says
+// why the policy is one for the interpreter.
+func Compile(policy *ast.Compiler, rule ast.Ref, data ast.Value) (_ *Program, err error) {
+	defer catch(&err)
+	if !tidy(data) {
+		refuse("a number in the data that has a shorter spelling")
+	}
+	p := &Program{data: ast.NewTerm(data), input: new(path), capabilities: policy.Capabilities(), singletons: map[*ast.Term]singleton{}}
+	c := compiler{
+		Program: p, policy: policy, rule: rule, groupings: vet(policy, rule),
+		byName: map[string]*function{}, sets: map[*ast.Array]ast.Set{}, tables: map[tableKey]*atomic.Pointer[table]{},
+	}
+	if c.plan, err = planOf(policy, rule); err != nil {
+		return nil, err
+	}
+	for _, planned := range c.plan.Funcs.Funcs { // a function comes after those it calls
+		c.byName[planned.Name] = c.function(planned)
+	}
+	if p.entry == nil {
+		return nil, fmt.Errorf("%v is not a rule", rule)
+	}
+	p.runs.New = func() any { return newRun(p) }
+	return p, nil
+}
+
+// A Member is a key of an object, and its value.
+type Member struct{ Key, Value *ast.Term }
+
+// Members returns the members of an object, and none for anything else.
+func Members(object *ast.Term) (members []Member) {
+	if object, ok := object.Value.(ast.Object); ok {
+		object.Foreach(func(key, value *ast.Term) { members = append(members, Member{key, value}) })
+	}
+	return members
+}
+
+// Eval returns the [Members] of the rule's value, in the order of their keys. Now
+// is what time.now_ns returns. Eval gives up when ctx ends or the deadline passes.
+func (p *Program) Eval(ctx context.Context, input Input, now, deadline time.Time) (_ []Member, err error) {
+	r := p.runs.Get().(*run)
+	defer r.release()
+	defer catch(&err)
+	r.builtins.Context, r.input, r.now, r.deadline = ctx, input, now, deadline
+	if result := p.entry.value(r); result != nil && r.answer == nil {
+		r.answer = Members(result)
+	}
+	r.poll()
+	return r.answer, nil
+}
+
+func refuse(format string, args ...any) {
+	panic(fmt.Errorf("not compiled: "+format, args...))
+}
+
+func catch(err *error) {
+	switch cause := recover().(type) {
+	case nil:
+	case error:
+		*err = cause
+	default:
+		*err = fmt.Errorf("%v", cause)
+	}
+}
+
+// The reasons to give up, besides an error in a built-in.
+var (
+	errStopped  = errors.New("cancelled, or out of time")
+	errConflict = errors.New("two values for one rule or key")
+	errUntidy   = errors.New("a value that is not JSON, or a number that has a shorter spelling")
+	errDataKey  = errors.New("a key into data that OPA's store would convert")
+)
+
+// A run is the state of one evaluation.
+type run struct {
+	program       *Program
+	input         Input
+	now, deadline time.Time
+	ticks         uint
+	answer        []Member
+
+	registers []*ast.Term // nil is undefined
+	calls     []call      // by function
+	passes    []pass      // by loop
+	root      part        // of the input
+	parts     []part      // the supply for those below it
+	items     []*ast.Term // of the arrays being built, the innermost last
+	memos     map[memoKey]*memo
+	asking    *function // whose index is calling Resolve
+
+	builtins topdown.BuiltinContext
+	operands []*ast.Term
+	output   *ast.Term
+	receive  func(*ast.Term) error // sets output
+}
+
+func newRun(p *Program) *run {
+	r := &run{
+		program: p, registers: make([]*ast.Term, p.registers), calls: make([]call, p.functions),
+		passes: make([]pass, p.loops),
+	}
+	r.builtins = topdown.BuiltinContext{Metrics: metrics.NoOp(), Cancel: r, Capabilities: p.capabilities}
+	r.receive = func(output *ast.Term) error {
+		r.output = output
+		return nil
+	}
+	return r
+}
+
+// release forgets everything that came from the input, and returns r to the pool.
+func (r *run) release() {
+	clear(r.registers)
+	clear(r.calls)
+	clear(r.passes)
+	clear(r.parts)
+	clear(r.operands[:cap(r.operands)])
+	r.root, r.parts, r.ticks = part{}, r.parts[:0], 0
+	r.builtins.Context, r.input, r.answer, r.items, r.memos, r.output = nil, nil, nil, nil, nil, nil
+	r.program.runs.Put(r)
+}
+
+// poll gives up if it is time to. Reading the clock costs a usual decision less
+// than setting a timer would.
+func (r *run) poll() {
+	if r.over() {
+		panic(errStopped)
+	}
+}
+
+// tick is poll for steps that are too small to read the clock for each.
+func (r *run) tick() {
+	if r.Cancelled() {
+		panic(errStopped)
+	}
+}
+
+func (r *run) over() bool { return r.builtins.Context.Err() != nil || time.Until(r.deadline) < 0 }
+
+// Cancelled looks at every 32nd call. With Cancel it makes a run a
+// [topdown.Cancel], which built-ins ask while they work.
+func (r *run) Cancelled() bool {
+	r.ticks++
+	return r.ticks%32 == 0 && r.over()
+}
+
+// Cancel ends the run's time.
+func (r *run) Cancel() { r.deadline = time.Time{} }

@@ -1,0 +1,235 @@
+package compiled
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+)
+
+// An Input is the input document. Its values are those that
+// [ast.InterfaceToValue] takes, and are converted only as far as they are read.
+type Input interface {
+	// Field returns a member of the document, if it is an object that has it.
+	Field(name string) (any, bool)
+	// Whole returns the document, if there is one.
+	Whole() (any, bool)
+}
+
+// A path is a place in the input that the policy names, such as input.args.cents
+// or input.args.lines[_].qty. A run looks each up once, however many rules read it.
+type path struct {
+	key      *ast.Term
+	index    int // among its siblings
+	children map[ast.String]*path
+	each     *path // for the members that a loop visits
+}
+
+func (p *path) child(name ast.String) *path {
+	if p.children == nil {
+		p.children = map[ast.String]*path{}
+	}
+	if p.children[name] == nil {
+		p.children[name] = &path{key: ast.NewTerm(name), index: len(p.children)}
+	}
+	return p.children[name]
+}
+
+// A part is what one input has at a path. Converting objects and arrays to OPA's
+// would cost more than most decisions, so they stay as they are while they can.
+type part struct {
+	looked, found bool
+	checked       bool // it is known to be tidy
+
+	object map[string]any
+	list   []any
+	term   *ast.Term
+
+	children []part // by path index
+	rows     []row  // its members, once a loop has asked
+}
+
+// An inputRef is a path, and the way to its part in a run.
+type inputRef struct {
+	*path
+	part func(*run) *part
+}
+
+func (in *inputRef) member(name ast.String) *inputRef {
+	at := in.child(name)
+	return &inputRef{at, func(r *run) *part { return r.child(in.part(r), in.path, at) }}
+}
+
+func (in *inputRef) operand() *operand {
+	return &operand{input: in, get: func(r *run) *ast.Term { return r.read(in.part(r)) }}
+}
+
+// child returns the part at a path, given the part at its parent.
+func (r *run) child(parent *part, from, at *path) *part {
+	if parent.children == nil {
+		parent.children = r.newParts(len(from.children))
+	}
+	p := &parent.children[at.index]
+	if p.looked {
+		return p
+	}
+	p.looked, p.checked = true, parent.checked
+	switch name := string(at.key.Value.(ast.String)); {
+	case parent == &r.root:
+		p.hold(r.input.Field(name))
+	case parent.object != nil:
+		value, found := parent.object[name]
+		p.hold(value, found)
+	case parent.term != nil:
+		p.term = dot(parent.term, at.key)
+		p.found = p.term != nil
+	}
+	return p
+}
+
+// hold gives p its value. It looks as deep into it as the interpreter would: not
+// into an object, and all through anything else.
+func (p *part) hold(value any, found bool) {
+	if p.found = found; !found {
+		return
+	}
+	switch v := value.(type) {
+	case string:
+		p.term, p.checked = ast.StringTerm(v), true
+	case json.Number:
+		p.check(value)
+		p.term = ast.NumberTerm(v)
+	case map[string]any:
+		if p.object = v; v == nil {
+			panic(errUntidy)
+		}
+	case []any:
+		p.list = v
+		p.check(value)
+	default:
+		p.term = ast.NewTerm(ast.MustInterfaceToValue(v))
+		p.check(p.term.Value)
+	}
+}
+
+func (p *part) check(value any) {
+	if p.checked = p.checked || tidy(value); !p.checked {
+		panic(errUntidy)
+	}
+}
+
+// read returns the value of a part, or nil.
+func (r *run) read(p *part) *ast.Term {
+	if p == &r.root && !p.found {
+		p.hold(r.input.Whole())
+	}
+	switch {
+	case p.term != nil:
+	case p.object != nil:
+		p.check(p.object)
+		p.term = ast.NewTerm(ast.LazyObject(p.object))
+	case p.list != nil:
+		p.term = ast.NewTerm(ast.MustInterfaceToValue(p.list))
+	}
+	return p.term
+}
+
+// rows returns the members of a part, each as a part of its own.
+func (r *run) rows(p *part) []row {
+	switch {
+	case p.rows != nil:
+	case p.list != nil:
+		items := r.newParts(len(p.list))
+		p.rows = make([]row, len(items))
+		for i, value := range p.list {
+			items[i].checked = true
+			items[i].hold(value, true)
+			p.rows[i] = row{index: i, item: &items[i]}
+		}
+	default:
+		for row := range rowsOf(r.read(p).Value) {
+			row.item = &r.newParts(1)[0]
+			*row.item = part{found: true, checked: true, term: row.member}
+			p.rows = append(p.rows, row)
+		}
+	}
+	return p.rows
+}
+
+// dot returns a member of a part, or nil. Of a list it converts only that item.
+func (r *run) dot(p *part, key *ast.Term) *ast.Term {
+	if p.list == nil {
+		return dot(r.read(p), key)
+	}
+	number, _ := key.Value.(ast.Number)
+	if i, ok := number.Int(); ok && 0 <= i && i < len(p.list) {
+		return r.read(r.rows(p)[i].item)
+	}
+	return nil
+}
+
+// newParts takes parts from the run's supply, which the next run uses again.
+func (r *run) newParts(n int) []part {
+	const mostKept = 2048
+	if n > mostKept {
+		return make([]part, n)
+	}
+	if len(r.parts)+n > cap(r.parts) {
+		r.parts = make([]part, 0, min(2*(cap(r.parts)+n), mostKept))
+	}
+	r.parts = r.parts[:len(r.parts)+n]
+	return r.parts[len(r.parts)-n:]
+}
+
+// outline is read for an index, which mostly asks only whether a part is there.
+// It never looks into an object in an array, so records need no converting.
+func (r *run) outline(p *part) *ast.Term {
+	notRecord := func(item any) bool {
+		_, ok := item.(map[string]any)
+		return !ok
+	}
+	switch {
+	case p.term == nil && p.object != nil:
+		return ast.NewTerm(ast.LazyObject(p.object))
+	case p.term == nil && p.list != nil && !slices.ContainsFunc(p.list, notRecord):
+		return ast.ArrayTerm(slices.Repeat([]*ast.Term{emptyObject}, len(p.list))...)
+	}
+	return r.read(p)
+}
+
+// Resolve gives a rule index the value of an argument, or of a reference into
+// the input or the data. It makes a run an [ast.ValueResolver].
+func (r *run) Resolve(ref ast.Ref) (ast.Value, error) {
+	var term *ast.Term
+	keys, get := ref[1:], dot
+	switch ref[0].Value.(ast.Var) {
+	case "input":
+		p, at := &r.root, r.program.input
+		for ; len(keys) > 0; keys = keys[1:] {
+			name, named := keys[0].Value.(ast.String)
+			child := at.children[name]
+			if !named || child == nil {
+				break
+			}
+			p, at = r.child(p, at, child), child
+		}
+		switch {
+		case len(keys) == 0:
+			term = r.outline(p)
+		case p.found || p == &r.root:
+			term, keys = r.dot(p, keys[0]), keys[1:]
+		}
+	case "data":
+		term, get = r.program.data, dotData
+	default:
+		i, _ := keys[0].Value.(ast.Number).Int()
+		term, keys = r.registers[r.asking.params[i]], nil // the interpreter follows no further keys either
+	}
+	for ; term != nil && len(keys) > 0; keys = keys[1:] {
+		term = get(term, keys[0])
+	}
+	if term == nil {
+		return nil, nil
+	}
+	return term.Value, nil
+}

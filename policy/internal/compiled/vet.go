@@ -1,0 +1,147 @@
+package compiled
+
+import (
+	"slices"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+)
+
+// A vetter reads the source for the shapes that the plan no longer shows, and in
+// which it parts from the interpreter.
+type vetter struct {
+	policy    *ast.Compiler
+	seen      map[*ast.TreeNode]bool
+	groupings map[place]bool
+}
+
+// vet refuses those shapes in rule and all that it uses. It returns the places
+// of the comprehensions that the interpreter computes for all their keys at once.
+func vet(policy *ast.Compiler, rule ast.Ref) (groupings map[place]bool) {
+	v := vetter{policy, map[*ast.TreeNode]bool{}, map[place]bool{}}
+	v.ref(rule)
+	return v.groupings
+}
+
+func (v *vetter) walk(x any) { ast.NewGenericVisitor(v.visit).Walk(x) }
+
+func (v *vetter) visit(x any) (done bool) {
+	switch x := x.(type) {
+	case *ast.Expr:
+		return v.expr(x)
+	case *ast.Term:
+		if v.policy.ComprehensionIndex(x) != nil {
+			v.grouping(x)
+		}
+	case ast.Ref:
+		v.ref(x)
+	case ast.Number:
+		if !tidy(x) {
+			refuse("the number %v, which has a shorter spelling", x)
+		}
+	case ast.Object:
+		// The plan matches such an object by its length as written.
+		if x.Len() > 1 && slices.ContainsFunc(x.Keys(), func(key *ast.Term) bool { return !ast.IsConstant(key.Value) }) {
+			refuse("an object whose computed keys may coincide")
+		}
+	}
+	return false
+}
+
+func (v *vetter) expr(expr *ast.Expr) (done bool) {
+	switch expr.Terms.(type) {
+	case *ast.Term, []*ast.Term, *ast.Every:
+	default:
+		refuse("the keywords and, or, and not with a body")
+	}
+	if len(expr.With) > 0 {
+		refuse("the keyword with")
+	}
+	if !expr.IsCall() {
+		return false
+	}
+	operator, operands := expr.Operator(), expr.Operands()
+	if slices.Contains(numeric, operator.String()) {
+		for i, operand := range operands {
+			if _, number := operand.Value.(ast.Number); !number || i >= 2 {
+				v.walk(operand)
+			}
+		}
+		return true
+	}
+	return false
+}
+
+// numeric are the operators to which the spelling of a number makes no difference.
+var numeric = []string{"lt", "lte", "gt", "gte", "plus", "minus", "mul", "div"}
+
+// ref allows a reference to plain data, or into the value of one rule.
+func (v *vetter) ref(ref ast.Ref) {
+	if !ref.HasPrefix(ast.DefaultRootRef) {
+		return
+	}
+	node := v.policy.RuleTree.Child(ref[0].Value)
+	for i, key := range ref[1:] {
+		if _, named := key.Value.(ast.String); !named {
+			break
+		}
+		if node = node.Child(key.Value); node == nil {
+			return
+		}
+		if len(node.Values) > 0 {
+			v.rules(node, ref[:i+2], ref[i+2:])
+			return
+		}
+	}
+	refuse("a reference to several rules at once")
+}
+
+// rules vets the definitions of one name, which is being read at some keys.
+func (v *vetter) rules(node *ast.TreeNode, name, keys ast.Ref) {
+	if len(keys) > 0 && node.Values[0].Head.DocKind() != ast.CompleteDoc {
+		if _, variable := keys[0].Value.(ast.Var); !variable && !ast.IsScalar(keys[0].Value) {
+			refuse("a pattern as the key into a rule") // the interpreter binds it in the rule's body
+		}
+	}
+	if v.seen[node] {
+		return
+	}
+	v.seen[node] = true
+	for _, rule := range node.Values {
+		depth := len(rule.Ref()) - len(name)
+		if len(node.Children) > 0 || depth > 1 || depth == 1 && rule.Head.RuleKind() == ast.MultiValue {
+			refuse("rules that build nested objects")
+		}
+		for ; rule != nil; rule = rule.Else {
+			v.walk(rule.Head.Args)
+			v.walk(rule.Body)
+			for _, term := range append([]*ast.Term{rule.Head.Key, rule.Head.Value}, rule.Head.Ref()[1:]...) {
+				if term != nil {
+					v.walk(term)
+				}
+			}
+		}
+	}
+}
+
+// grouping allows a grouping comprehension that cannot fail. One that can might
+// fail in the interpreter on a group that nobody asks for.
+func (v *vetter) grouping(term *ast.Term) {
+	fallible, exprs := false, 0
+	ast.NewGenericVisitor(func(x any) bool {
+		switch x := x.(type) {
+		case *ast.Expr:
+			exprs++
+			fallible = fallible || x.IsCall() && !x.IsEquality() && comparisons[x.Operator().String()] == nil
+		case *ast.ObjectComprehension: // its keys may conflict
+			fallible = true
+		case ast.Ref: // to a rule, or to more input than the first line goes through, which may not be JSON
+			fallible = fallible || x.HasPrefix(ast.InputRootRef) && exprs > 1 ||
+				x.HasPrefix(ast.DefaultRootRef) && len(v.policy.GetRulesDynamicWithOpts(x, ast.RulesOptions{})) > 0
+		}
+		return fallible
+	}).Walk(term)
+	if fallible {
+		refuse("a grouping comprehension that can fail")
+	}
+	v.groupings[placeOf(term.Location)] = true
+}
