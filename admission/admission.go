@@ -86,7 +86,7 @@ func (c Call) Passed() []Stage {
 type Admitted struct {
 	tool      *entry
 	origin    string
-	canonical string
+	canonical []byte // never changed, and never handed out
 	filled    any
 	defaults  map[string]any
 }
@@ -106,7 +106,7 @@ func (a Admitted) Origin() string { return a.origin }
 
 // Args returns a copy of the arguments in canonical form: RFC 8785, except that
 // a number which it would round keeps its exact value.
-func (a Admitted) Args() json.RawMessage { return json.RawMessage(a.canonical) }
+func (a Admitted) Args() json.RawMessage { return slices.Clone(a.canonical) }
 
 // WithDefaults returns the arguments as a policy should see them: decoded, with
 // [json.Number] for numbers, and with the schema's defaults for omitted fields.
@@ -198,7 +198,7 @@ func (r *Registry) admit(name string, args any, sizeHint int, at page) (Admitted
 	if refused != nil {
 		return Admitted{}, refused
 	}
-	return Admitted{tool, at.origin, string(canonical), filled, defaults}, nil
+	return Admitted{tool, at.origin, canonical, filled, defaults}, nil
 }
 
 // parseArgs reads arguments on their own. Blank ones are no arguments.

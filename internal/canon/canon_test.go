@@ -91,6 +91,17 @@ func TestNumbersKeepTheirValue(t *testing.T) {
 	}
 }
 
+// A number that is taken as it is written must be what the long way gives.
+func TestPlainNumbers(t *testing.T) {
+	for _, whole := range []string{"0", "-0", "7", "-10", "12345678901234", "123456789012345678901"} {
+		for _, fraction := range []string{"", ".0", ".5", ".50", ".000001", ".0000001", ".0000010", ".1234567890123456789"} {
+			if got, want := format(t, whole+fraction), format(t, whole+fraction+"e0"); got != want {
+				t.Errorf("%s%s: got %s, want %s", whole, fraction, got, want)
+			}
+		}
+	}
+}
+
 func TestRFC8785Vectors(t *testing.T) {
 	for _, name := range []string{"arrays", "french", "structures", "unicode", "values", "weird"} {
 		want := string(testenv.Read(t, "jcs/output/"+name+".json"))

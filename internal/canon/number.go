@@ -20,7 +20,7 @@ var (
 
 // number returns the canonical spelling of a valid JSON number.
 func number(text string) (json.Number, error) {
-	if len(text) <= 21 && text != "-0" && !strings.ContainsAny(text, ".eE") {
+	if len(text) <= 21 && plain(text) {
 		return json.Number(text), nil
 	}
 	unsigned, negative := strings.CutPrefix(text, "-")
@@ -40,6 +40,24 @@ func number(text string) (json.Number, error) {
 		out = "-" + out
 	}
 	return json.Number(out), nil
+}
+
+// plain reports whether a short number is canonical as it is written: it has no
+// exponent, needs none, and has no zero to drop.
+func plain(text string) bool {
+	point := -1
+	for i, b := range []byte(text) {
+		switch b {
+		case 'e', 'E':
+			return false
+		case '.':
+			point = i
+		}
+	}
+	if point < 0 {
+		return text != "-0"
+	}
+	return !strings.HasSuffix(text, "0") && !strings.HasPrefix(text[point-1:], "0.000000")
 }
 
 // decimal splits an unsigned number into 0.digits × 10^point, with no zero at

@@ -46,8 +46,9 @@ func (e *Error) Unwrap() error { return e.Err }
 func TrimBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\ufeff")) }
 
 type parser struct {
-	in  bytes.Buffer
-	dec jsontext.Decoder
+	in   bytes.Buffer
+	dec  jsontext.Decoder
+	keys [128]string // short ones seen lately, since records and calls repeat theirs
 }
 
 var parsers = sync.Pool{New: func() any { return new(parser) }}
@@ -72,15 +73,22 @@ func Parse(data []byte, maxDepth int) (any, error) {
 }
 
 func (p *parser) value(depth int) (any, error) {
+	switch p.dec.PeekKind() {
+	case '"':
+		text, err := p.text()
+		return string(text), err
+	case '0':
+		text, err := p.dec.ReadValue()
+		if err != nil {
+			return nil, err
+		}
+		return number(string(text))
+	}
 	tok, err := p.dec.ReadToken()
 	if err != nil {
 		return nil, err
 	}
 	switch kind := tok.Kind(); {
-	case kind == '"':
-		return tok.String(), nil
-	case kind == '0':
-		return number(tok.String())
 	case kind == 'n':
 		return nil, nil
 	case kind == 't' || kind == 'f':
@@ -92,6 +100,29 @@ func (p *parser) value(depth int) (any, error) {
 	default:
 		return p.object(depth - 1)
 	}
+}
+
+// text reads a string. The result is valid until the next read.
+func (p *parser) text() ([]byte, error) {
+	quoted, err := p.dec.ReadValue()
+	switch {
+	case err != nil:
+		return nil, err
+	case bytes.IndexByte(quoted, '\\') < 0: // the decoder has checked it, so there is no second pass
+		return quoted[1 : len(quoted)-1], nil
+	}
+	return jsontext.AppendUnquote(nil, quoted)
+}
+
+func (p *parser) key(text []byte) string {
+	if len(text) == 0 || len(text) > 32 {
+		return string(text)
+	}
+	seen := &p.keys[(len(text)+7*int(text[0])+31*int(text[len(text)-1]))%len(p.keys)]
+	if *seen != string(text) {
+		*seen = string(text)
+	}
+	return *seen
 }
 
 func (p *parser) array(depth int) (any, error) {
@@ -109,12 +140,12 @@ func (p *parser) array(depth int) (any, error) {
 
 func (p *parser) object(depth int) (any, error) {
 	members := map[string]any{}
-	for {
-		tok, err := p.dec.ReadToken()
-		if err != nil || tok.Kind() == '}' {
-			return members, err
+	for p.dec.PeekKind() == '"' {
+		text, err := p.text()
+		if err != nil {
+			return nil, err
 		}
-		key := tok.String()
+		key := p.key(text)
 		if _, seen := members[key]; seen {
 			return nil, fmt.Errorf("the key %.80q appears twice", key)
 		}
@@ -122,6 +153,8 @@ func (p *parser) object(depth int) (any, error) {
 			return nil, err
 		}
 	}
+	_, err := p.dec.ReadToken() // the decoder allows only a closing brace here
+	return members, err
 }
 
 func (p *parser) locate(data []byte, err error) *Error {

@@ -115,5 +115,6 @@ func Sum(purpose string, parts ...[]byte) string {
 	for _, part := range parts {
 		write(part)
 	}
-	return hex.EncodeToString(h.Sum(scratch[:0]))
+	var text [2 * sha256.Size]byte
+	return string(hex.AppendEncode(text[:0], h.Sum(scratch[:0])))
 }
