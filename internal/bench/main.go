@@ -35,6 +35,7 @@ type comparison struct {
 
 func comparisons() []comparison {
 	return slices.Concat(
+		decideComparisons(),
 		checkComparisons(),
 		durableComparisons(),
 		proxyComparisons(),
@@ -60,7 +61,7 @@ func main() {
 			log.Fatal(err)
 		}
 	}
-	fmt.Printf("%-36s %-28s %12s %12s %7s\n", "measure", "peer", "ours", "peer's", "ratio")
+	fmt.Printf("%-40s %-28s %12s %12s %7s\n", "measure", "peer", "ours", "peer's", "ratio")
 	for _, c := range comparisons() {
 		if !only.MatchString(c.name) {
 			continue
@@ -69,7 +70,7 @@ func main() {
 		if err != nil {
 			log.Fatalf("%s: %v", c.name, err)
 		}
-		fmt.Printf("%-36s %-28s %9.1f µs %9.1f µs %6.1fx\n", c.name, c.peer, ours, theirs, theirs/ours)
+		fmt.Printf("%-40s %-28s %9.1f µs %9.1f µs %6.1fx\n", c.name, c.peer, ours, theirs, theirs/ours)
 	}
 	if only.MatchString(approvalMeasure) {
 		if err := timeApprovals(); err != nil {

@@ -34,7 +34,10 @@ const schema = `{
 
 func toolName(i int) string { return fmt.Sprintf("tool_%d", i) }
 
-func rules() string {
+func rules() string { return rulesFor(tools) }
+
+// rulesFor returns three rules for each of some tools.
+func rulesFor(tools int) string {
 	var text strings.Builder
 	text.WriteString("package lens.act\n")
 	for i := range tools {
