@@ -124,7 +124,7 @@ func decideComparisons() (list []comparison) {
 			theirs, err2 := prepare(s, inputs)
 			ours := func(i int) (string, error) {
 				d := p.Decide(context.Background(), inputs[i%len(inputs)])
-				return answer(d.Class.String(), d.Reasons), nil
+				return decisionText(d.Class.String(), d.Reasons), nil
 			}
 			return ours, theirs, errors.Join(err1, err2)
 		}})
@@ -138,7 +138,7 @@ func decideComparisons() (list []comparison) {
 	return list
 }
 
-func answer(class string, reasons []string) string { return class + strings.Join(reasons, ";") }
+func decisionText(class string, reasons []string) string { return class + strings.Join(reasons, ";") }
 
 // tunedOPA ranks the classes in the least Rego that will do. It leaves the
 // reasons as they are, where ours also checks and sorts them.
@@ -195,7 +195,7 @@ func interpreter(modules map[string]string, s ruleShape, inputs []policy.Input) 
 				decision.Get(reasonsKey).Value.(interface{ Foreach(func(*ast.Term)) }).Foreach(func(reason *ast.Term) {
 					reasons = append(reasons, string(reason.Value.(ast.String)))
 				})
-				text = answer(string(decision.Get(classKey).Value.(ast.String)), reasons)
+				text = decisionText(string(decision.Get(classKey).Value.(ast.String)), reasons)
 				return nil
 			})
 		return text, err
@@ -239,6 +239,6 @@ func cedarRules(s ruleShape, inputs []policy.Input) (side, error) {
 			return "", errors.New(found.Errors[0].Message)
 		}
 		first := slices.MinFunc(found.Reasons, func(a, b cedar.DiagnosticReason) int { return ranks[a.PolicyID] - ranks[b.PolicyID] })
-		return answer(classes[ranks[first.PolicyID]].name, []string{string(first.PolicyID)}), nil
+		return decisionText(classes[ranks[first.PolicyID]].name, []string{string(first.PolicyID)}), nil
 	}, nil
 }
