@@ -159,3 +159,22 @@ func TestRunsShareNothingOfTheirInputs(t *testing.T) {
 	}
 	wg.Wait()
 }
+
+func TestTheIndexSilencesNoTypeError(t *testing.T) {
+	for _, rule := range []string{
+		`deny if startswith(input.args.path, "/etc")`,
+		`deny if { args := input.args; path := args.path; endswith(path, "/x") }`,
+		`deny if strings.any_prefix_match(input.args.path, ["/etc", "/root"])`,
+		"deny if under(input.args.path)\nunder(path) if startswith(path, \"/etc\")\nunder(path) if startswith(path, \"/root\")",
+		"deny if startswith(path, \"/etc\")\npath := input.args.path",
+	} {
+		ours, reference := mustTwins(t, "allow := true\n"+rule)
+		for _, path := range []string{`3`, `null`, `true`, `{"is":"/etc/x"}`, `["/etc/x"]`} {
+			for _, p := range []*Policy{ours, reference} {
+				if d := p.Decide(t.Context(), callWith(t, `{"path":`+path+`}`)); d.Err() == nil {
+					t.Errorf("%s lets %s through", rule, path)
+				}
+			}
+		}
+	}
+}

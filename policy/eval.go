@@ -21,6 +21,7 @@ import (
 type evaluator struct {
 	interpreter
 	compiled *compiled.Program // nil if the policy has a shape that is not compiled
+	affixed  affixed
 }
 
 func newEvaluator(compiler *ast.Compiler, entry ast.Ref, data map[string]any) (e evaluator, err error) {
@@ -31,6 +32,7 @@ func newEvaluator(compiler *ast.Compiler, entry ast.Ref, data map[string]any) (e
 	if err != nil {
 		return e, err
 	}
+	e.affixed = affixedIn(compiler)
 	// A refusal costs only speed, so there is nothing to report.
 	e.compiled, _ = compiled.Compile(compiler, decisionRule(entry), document.(ast.Value))
 	return e, nil
@@ -47,7 +49,7 @@ func (e evaluator) eval(ctx context.Context, input any, timeout time.Duration) (
 		return nil, fmt.Errorf("the input: %w", err)
 	}
 	deadline := start.Add(timeout)
-	if e.compiled != nil {
+	if e.unindexed = e.affixed.mistyped(doc); e.compiled != nil && !e.unindexed {
 		if result, err := e.compiled.Eval(ctx, doc, now, deadline); err == nil {
 			return result, nil
 		}
@@ -63,10 +65,11 @@ var errLate = errors.New("the decision took longer than the limit")
 
 // An interpreter evaluates a policy's decision rule with OPA's, the reference.
 type interpreter struct {
-	compiler *ast.Compiler
-	query    ast.Body
-	store    storage.Store
-	txn      storage.Transaction // never closed: the data never changes
+	compiler  *ast.Compiler
+	query     ast.Body
+	store     storage.Store
+	txn       storage.Transaction // never closed: the data never changes
+	unindexed bool
 }
 
 const resultVar = ast.Var("result")
@@ -98,7 +101,7 @@ func (in interpreter) interpret(ctx context.Context, doc compiled.Input, now, de
 	}
 	err = topdown.NewQuery(in.query).WithCompiler(in.compiler).WithStore(in.store).WithTransaction(in.txn).
 		WithInput(termOf(doc)).WithTime(now).WithMetrics(metrics.NoOp()).
-		WithStrictBuiltinErrors(true).WithCancel(stop).
+		WithStrictBuiltinErrors(true).WithIndexing(!in.unindexed).WithCancel(stop).
 		Iter(ctx, func(bindings topdown.QueryResult) error {
 			result = compiled.Members(bindings[resultVar])
 			return nil
