@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -44,6 +45,7 @@ a row for each tool call in it. It exits with 1 if any is not admitted or is den
 		Example: `  echo '{"name": "refund", "arguments": {"cents": 300}}' | ailens check --tools tools.json --policy policy.rego
   ailens check --tools tools.json --json calls.jsonl`,
 		RunE: func(cmd *cobra.Command, files []string) error {
+			debug.SetGCPercent(400) // little is kept, so the default would collect all the time
 			rules, err := openPolicy(policyPath)
 			if err != nil {
 				return err

@@ -2,12 +2,14 @@ package main
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
-	"strings"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/ailens/ailens/internal/visible"
 )
@@ -21,17 +23,18 @@ type output struct {
 
 func newOutput(w io.Writer) *output { return &output{Writer: bufio.NewWriterSize(w, 64<<10)} }
 
+var asEncodingJSON = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false))
+
 // row prints one result: v with --json, and otherwise as text does.
 func (o *output) row(v any, format string, args ...any) {
 	if !o.json {
 		o.text(format, args...)
 		return
 	}
-	var line bytes.Buffer
-	encoder := json.NewEncoder(&line)
-	encoder.SetEscapeHTML(false)
-	o.err = cmp.Or(o.err, encoder.Encode(v))
-	fmt.Fprintln(o, visible.Text(strings.TrimSuffix(line.String(), "\n")))
+	line, err := jsonv2.Marshal(v, asEncodingJSON)
+	o.err = cmp.Or(o.err, err)
+	_, _ = o.WriteString(visible.Text(string(line))) // an error stays, and is reported on exit
+	_ = o.WriteByte('\n')
 }
 
 // laidOut is text whose line breaks are the program's own.

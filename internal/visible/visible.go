@@ -31,7 +31,7 @@ func JSON(data []byte, prefix string) string {
 }
 
 func escape(s string, keepLines bool) string {
-	if utf8.ValidString(s) && !strings.ContainsFunc(s, hidden) {
+	if plain(s) {
 		return s
 	}
 	var out strings.Builder
@@ -46,6 +46,15 @@ func escape(s string, keepLines bool) string {
 		}
 	}
 	return out.String()
+}
+
+func plain(s string) bool {
+	for _, r := range s {
+		if (r < ' ' || r > '~') && (r == utf8.RuneError || hidden(r)) {
+			return false
+		}
+	}
+	return true
 }
 
 func hidden(r rune) bool {
