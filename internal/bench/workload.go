@@ -34,7 +34,10 @@ const schema = `{
 
 func toolName(i int) string { return fmt.Sprintf("tool_%d", i) }
 
-func rules() string {
+func rules() string { return rulesFor(tools) }
+
+// rulesFor returns three rules for each of some tools.
+func rulesFor(tools int) string {
 	var text strings.Builder
 	text.WriteString("package lens.act\n")
 	for i := range tools {
@@ -53,6 +56,16 @@ deny contains "%[1]s stays out of /etc" if {
 `, toolName(i))
 	}
 	return text.String()
+}
+
+// toolList is the tools as an MCP server lists them.
+func toolList() []byte {
+	var list []map[string]any
+	for i := range tools {
+		list = append(list, map[string]any{"name": toolName(i), "inputSchema": json.RawMessage(schema)})
+	}
+	listed, _ := json.Marshal(map[string]any{"tools": list})
+	return listed
 }
 
 // A shape is a kind of call.
