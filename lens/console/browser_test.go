@@ -271,6 +271,7 @@ func (p person) audit(name string) {
 		}))
 		for _, width := range []int64{360, 1100} {
 			p.do(chromedp.EmulateViewport(width, 640))
+			p.eval("scrollTo(0, 0)")
 			look := fmt.Sprintf("%s-%s-%d", name, scheme, width)
 			if folder := os.Getenv("AILENS_SCREENSHOTS"); folder != "" {
 				if err := os.WriteFile(filepath.Join(folder, look+".png"), must(chromedp.Run(p.tab, chromedp.FullScreenshot(100))), 0o600); err != nil {
@@ -314,6 +315,12 @@ func TestEveryViewPassesAxe(t *testing.T) {
 	large := r.call("refund", `{"cents":600000,"order":"B2"}`)
 	p.goTo("#/", "B2")
 	p.audit("inbox")
+	if testenv.Recording() {
+		p.do(chromedp.EmulateViewport(900, 700))
+		if err := os.WriteFile("../../docs/console.png", must(chromedp.Run(p.tab, chromedp.CaptureScreenshot())), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
 	p.press(large.Request, "Approve once")
 	p.sees("approved by")
 	p.press(refund.Request, "Approve once")

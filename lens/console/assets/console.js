@@ -57,7 +57,7 @@ function observatory() {
 	return el(
 		"div",
 		"stack",
-		heading("Observatory", el("div", "buttons", open, picker, exportButton("Export all", ""))),
+		heading("Observatory", el("div", "buttons", button("Refresh", show), open, picker, exportButton("Export all", ""))),
 		runList((query) => ask(`runs?${query}`), "#/runs", hint),
 	);
 }

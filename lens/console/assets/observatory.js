@@ -70,7 +70,7 @@ export function listOf(runs) {
 		);
 		const from = Number(query.get("before"));
 		const rows = matches.slice(from, from + SCREENFUL);
-		return { rows, searched: runs.length, next: from + SCREENFUL < matches.length ? `${from + SCREENFUL}` : undefined };
+		return { rows, searched: 0, next: from + SCREENFUL < matches.length ? `${from + SCREENFUL}` : undefined };
 	};
 }
 
@@ -111,7 +111,7 @@ export function runList(list, base, hint) {
 	const search = el("input", { type: "search", name: "q", placeholder: label, "aria-label": label });
 	search.value = query.get("q") ?? "";
 	const fields = [search, choice("mode", "Any mode", MODES, query), choice("outcome", "Any outcome", OUTCOMES, query)];
-	const form = el("form", { class: "filters", role: "search" }, fields, el("button", "", "Refresh"));
+	const form = el("form", { class: "filters", role: "search" }, fields);
 	const results = el("div", "stack");
 
 	const refresh = () => {
@@ -141,7 +141,7 @@ export function runList(list, base, hint) {
 						return results.replaceChildren(emptyState(none[0], el("p", "", none[1])));
 					}
 					const shown = `${count.toLocaleString()} ${count === 1 ? "run" : "runs"}`;
-					const partial = filtered && page.next && base === "#/runs" && searched > count;
+					const partial = filtered && page.next && searched > count;
 					status.textContent = partial ? `${shown} among the latest ${searched.toLocaleString()}` : shown;
 					if (!page.next || count - had >= SCREENFUL || pages === PAGES_UNASKED) {
 						more.hidden = !page.next;
@@ -161,10 +161,7 @@ export function runList(list, base, hint) {
 		clearTimeout(typing);
 		typing = setTimeout(refresh, 150);
 	});
-	form.addEventListener("submit", (event) => {
-		event.preventDefault();
-		refresh();
-	});
+	form.addEventListener("submit", (event) => event.preventDefault());
 	refresh();
 	return el("div", "stack", form, results);
 }

@@ -86,8 +86,14 @@ func RunOf(events []trace.Event, trusted authority.Approvers) Run {
 		run.Steps, events = append(run.Steps, shown), events[step.Count:]
 	}
 	sections.Trace = nil
+	var byName map[string]json.RawMessage
 	text, _ := json.Marshal(sections) // they were read from JSON
-	run.Sections = fieldsOf(text)
+	_ = json.Unmarshal(text, &byName)
+	for name := range strings.FieldsSeq("intent evidence policy decision authority execution runtime result") {
+		if section := byName[name]; section != nil {
+			run.Sections = append(run.Sections, fieldOf(name, section, new(maxFields), 0))
+		}
+	}
 	return run
 }
 

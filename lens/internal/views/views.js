@@ -114,6 +114,7 @@ export function badge(word) {
 /** @param {number|null} ms null if it was not measured */
 export function duration(ms) {
 	if (ms === null) return "–";
+	if (ms > 0 && ms < 0.05) return "<0.1 ms";
 	if (ms < 999.5) return `${Number(ms.toFixed(ms < 10 ? 1 : 0))} ms`;
 	if (ms < 59950) return `${Number((ms / 1000).toFixed(ms < 10000 ? 1 : 0))} s`;
 	const seconds = Math.round(ms / 1000);
@@ -163,7 +164,7 @@ export function fieldList(fields, exact = true) {
 			);
 		} else if (field.fields) {
 			value = fieldList(field.fields, own);
-		} else if (field.kind === "json") {
+		} else if (field.kind === "json" || (!own && /^([0-9a-f]{64}|[0-9A-Z]{26})$/.test(text))) {
 			value = el("code", "literal", own || text !== "null" ? text : "–");
 		} else {
 			value = el("span", own ? "string quoted" : "string", text);
@@ -200,10 +201,13 @@ export function approvalCard(card, actions = {}) {
 	/** @param {string} title @param {Field[]|null} fields */
 	const part = (title, fields) => fields && [el("h3", "", title), el("div", "effect", fieldList(fields))];
 	const open = card.state === "pending" || card.state === "approved";
-	const needs = (card.quorums ?? []).map(
-		({ approvers, groups }) => `Needs ${approvers} to approve${groups ? `, from ${groups.join(" or ")}` : ""}`,
-	);
-	const why = [...(card.reasons ?? ["No rule of a policy allows it"]), ...needs];
+	const why = card.reasons ?? ["no rule of a policy allows it"];
+	/** @type {Field[]} */
+	const needs = (card.quorums ?? []).map(({ approvers, groups }) => ({
+		name: "needs",
+		kind: "string",
+		text: `${approvers} to approve${groups ? `, from ${groups.join(" or ")}` : ""}`,
+	}));
 	/** @type {Field[]} */
 	const approvers = card.approvers ? [{ name: "approved by", kind: "string", text: card.approvers.join(", ") }] : [];
 	const facts = (card.facts ?? []).map((fact) => ({ ...fact, name: fact.name.toLowerCase() }));
@@ -227,7 +231,7 @@ export function approvalCard(card, actions = {}) {
 		part("Arguments", card.arguments) ?? el("p", "muted", "No arguments."),
 		part("Left out, so the tool's declared defaults apply", card.defaults),
 		part("What the model sent, before policy rewrote it", card.sent),
-		fieldList([...facts, ...approvers, { name: "digest", kind: "json", text: card.digest }], false),
+		fieldList([...facts, ...needs, ...approvers, { name: "digest", kind: "json", text: card.digest }], false),
 		answers(card, actions, actions.link && run(card.replacedBy ?? card.id, card.replacedBy ? "See the edit" : "Trace")),
 	);
 	const unseen = node.querySelector(".unseen");
@@ -386,8 +390,8 @@ export function inspect(run) {
 	const section = (name, body) => el("section", { class: "card", "data-section": name }, el("h2", "", name), body);
 	const sections = (run.sections ?? []).map(({ name, fields, text }) => {
 		const none = name === "policy" ? "There was no policy." : "Nothing was recorded.";
-		if (fields) return section(name || "sections", fieldList(fields, false));
-		return section(name || "sections", text === "{}" ? el("p", "muted", none) : el("pre", "raw", text));
+		if (fields) return section(name, fieldList(fields, false));
+		return section(name, text === "{}" ? el("p", "muted", none) : el("pre", "raw", text));
 	});
 	const raw = () => (run.steps ?? []).flatMap((step) => step.raw).join("\n");
 	return el("div", "inspect", sections, section("trace", disclosure([`${run.summary.events} raw events`], raw)));
