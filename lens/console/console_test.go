@@ -245,8 +245,7 @@ func BenchmarkPages(b *testing.B) {
 				}
 			}
 			for i, unit := range []string{"ms/1k", "ms/100k"} {
-				slices.Sort(times[i])
-				b.ReportMetric(times[i][len(times[i])/2], unit)
+				b.ReportMetric(slices.Min(times[i]), unit) // which other work on the machine disturbs least
 			}
 		})
 	}

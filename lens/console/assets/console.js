@@ -52,7 +52,7 @@ function observatory() {
 		openFile(picker.files?.[0]);
 		picker.value = "";
 	});
-	const open = button("Open a trace…", () => picker.click());
+	const open = button("Open trace", () => picker.click());
 	const hint = "Each call, answer and judgement is recorded here. You can also drop a trace file on this page.";
 	return el(
 		"div",

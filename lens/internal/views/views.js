@@ -370,7 +370,7 @@ export function timeline(steps) {
 		const label = [
 			el("span", "step", el("code", "", step.type), " ", el("span", "muted", note)),
 			el("span", "track", bar),
-			el("span", "offset", `+${duration(step.offsetMs)}`),
+			el("span", "offset", duration(step.offsetMs)),
 		];
 		return el(
 			"li",
