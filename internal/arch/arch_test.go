@@ -61,6 +61,7 @@ func TestPlantedViolationsAreFound(t *testing.T) {
 		{"lens/store.go", host + `func _(s authority.Store) { s.Update(nil, nil) }`, "lens/store.go uses authority.Store.Update"},
 		{"lens/embed.go", host + `func _(j struct{ *authority.Job }) { j.Finish(nil, nil, nil) }`, "lens/embed.go uses authority.Job.Finish"},
 		{"lens/local.go", lens + `import "context"; func _(l interface{ Release(context.Context) error }) { l.Release(nil) }`, "lens/local.go uses authority.Lease.Release"},
+		{"lens/assistant/b.go", `package assistant; import "~/lens/console"; var _ = console.Approver.Approve`, "lens/assistant/b.go uses authority/issuer.Issuer.Approve"},
 		{"lens/detour.go", lens + `import _ "~/internal/detour"`, "lens links authority/issuer"},
 		{"internal/detour/a.go", `package detour; import _ "~/authority/issuer"`, "internal/detour has no rule"},
 		{"internal/detour/b.go", `package detour; import "~/authority"; var Start = (*authority.Authority).Start`, "internal/detour/b.go uses authority.Authority.Start"},

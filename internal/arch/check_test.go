@@ -120,6 +120,9 @@ func (c *checker) calls(p *packages.Package, runtimeTypes []types.Type, used map
 		if !ok || f.Pkg() == nil || !strings.HasPrefix(f.Pkg().Path(), module) {
 			continue
 		}
+		if f.Pkg() == p.Types && slices.Contains(lentApprovers, strings.TrimSuffix(symbolOf(f), "."+f.Name())) {
+			continue
+		}
 		for _, callee := range callees(f, runtimeTypes) {
 			if symbol := symbolOf(callee); slices.Contains(c.mayCall, symbol) {
 				used[symbol] = true

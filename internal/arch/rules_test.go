@@ -100,6 +100,10 @@ var layers = map[string]layer{
 	"internal/docs": {},
 }
 
+// lentApprovers are the interfaces through which a surface with an Approve button
+// answers, with an approver that its host lends it. Only their own package may call them.
+var lentApprovers = []string{"lens/console.Approver"}
+
 // lensMayCall lists the runtimes' functions and methods that lens uses. Any other
 // is refused, so admitting by hand, compiling a policy, minting, consuming,
 // leasing, starting and matching workers all stay where they are. Each must also

@@ -89,7 +89,8 @@ func TestConfig(t *testing.T) {
 			t.Errorf("took %+v", cfg)
 		}
 	}
-	if cfg := (console.Config{Store: r.store}); must(console.New(cfg)).Link("") == must(console.New(cfg)).Link("") {
+	first, second := must(console.New(console.Config{Store: r.store})), must(console.New(console.Config{Store: r.store}))
+	if first.Link("") == second.Link("") {
 		t.Error("two consoles made the same secret")
 	}
 }
