@@ -76,6 +76,15 @@ func TestProperty(t *testing.T) {
 	}
 }
 
+func TestABadByteInXMP(t *testing.T) {
+	for rights, damaged := range map[string]bool{"\xa9 Me": false, "Me\x00": false, "a < b": true} {
+		f := parse(t, formats["PNG"].WithXMP("<dcterms:rights>"+rights+`</dcterms:rights><rdf:Description ext:DigitalSourceType="a"/>`))
+		if values := f.Property(sourceType); f.Damaged != damaged || !damaged && len(values) != 1 {
+			t.Errorf("%q: values %q, damaged %v", rights, values, f.Damaged)
+		}
+	}
+}
+
 const restarts = "\xff\xd8\xff\xda\x00\x04\xff\xd1a\xff\x00\xff\xd0b\xff\xd1c\xff\xd9"
 
 func TestRestarts(t *testing.T) {

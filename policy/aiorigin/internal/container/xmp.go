@@ -3,6 +3,8 @@ package container
 import (
 	"bytes"
 	"encoding/xml"
+	"errors"
+	"io"
 	"strings"
 )
 
@@ -14,7 +16,7 @@ const (
 
 // Property returns the values of an XMP property, in each of the forms that RDF
 // allows: an attribute, an element's text or resource, or the items of a list.
-// A packet that is not well formed gives those that come before the fault.
+// A packet that is not well formed gives those before the fault, and sets Damaged.
 func (f *File) Property(name xml.Name) (values []string) {
 	add := func(value string) {
 		if value = strings.TrimSpace(value); value != "" {
@@ -30,10 +32,11 @@ func (f *File) Property(name xml.Name) (values []string) {
 			packet, f.Damaged = packet[:left], true
 		}
 		left -= len(packet)
-		decoder := xml.NewDecoder(bytes.NewReader(packet))
+		decoder := xml.NewDecoder(bytes.NewReader(bytes.Map(printable, packet)))
 		decoder.Strict = false
 		inside := false
-		for token, err := decoder.Token(); err == nil; token, err = decoder.Token() {
+		token, err := decoder.Token()
+		for ; err == nil; token, err = decoder.Token() {
 			switch token := token.(type) {
 			case xml.StartElement:
 				inside = inside || token.Name == name
@@ -50,6 +53,11 @@ func (f *File) Property(name xml.Name) (values []string) {
 				inside = inside && token.Name != name
 			}
 		}
+		f.Damaged = f.Damaged || !errors.Is(err, io.EOF)
 	}
 	return values
 }
+
+// printable replaces the control characters that XML forbids. Mapping also
+// replaces whatever is not UTF-8.
+func printable(r rune) rune { return max(r, ' ') }
