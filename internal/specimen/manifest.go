@@ -11,6 +11,7 @@ import (
 	"encoding/binary"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
@@ -29,8 +30,9 @@ type Manifest struct {
 	// Source is the IPTC term of the creation or, if there is a Parent, of an edit.
 	Source string
 	// Parent is what was opened. One that is empty had no credential.
-	Parent   *Signed
-	Recorded []string // the failures that the signer met in Parent
+	Parent *Signed
+	// Recorded are the failures that the signer met in Parent: each a code and, after a space, any URL.
+	Recorded []string
 	Redacts  []string // the labels of Parent's assertions to remove
 	// ParentStampedAt has Stamper vouch that Parent was signed by then.
 	ParentStampedAt time.Time
@@ -40,6 +42,7 @@ type Manifest struct {
 	BoxHash bool // for an image with no metadata
 	// Assertions changes the assertions, by label, before they are signed.
 	Assertions func(map[string]Map)
+	Claim      func(Map) // changes the claim likewise
 
 	Key         crypto.Signer           // nil means P-256
 	Certificate func(*x509.Certificate) // changes the signer's certificate before it is issued
@@ -154,13 +157,20 @@ func (m Manifest) build(label string, assertions map[string]Map, signer identity
 	}
 	var redacted []string
 	for _, name := range m.Redacts {
-		redacted = append(redacted, "self#jumbf=/c2pa/"+m.Parent.active().label+"/c2pa.assertions/"+name)
+		redacted = append(redacted, m.Parent.URL(name))
 	}
 	claimLabel, list := "c2pa.claim.v2", "created_assertions"
 	if m.Legacy {
 		claimLabel, list = "c2pa.claim", "assertions"
 	}
-	claim := encode(Map{"alg": "sha256", "signature": "self#jumbf=c2pa.signature", list: refs, "redacted_assertions": redacted})
+	fields := Map{
+		"instanceID": label, "claim_generator_info": Map{"name": "Specimen"},
+		"alg": "sha256", "signature": "self#jumbf=c2pa.signature", list: refs, "redacted_assertions": redacted,
+	}
+	if m.Claim != nil {
+		m.Claim(fields)
+	}
+	claim := encode(fields)
 	message := m.sign(claim, signer)
 	b.rest = [2][]byte{cborBox("c2cl", claimLabel, claim), cborBox("c2cs", "c2pa.signature", must(message.MarshalCBOR()))}
 	b.signature = message.Signature
@@ -169,12 +179,18 @@ func (m Manifest) build(label string, assertions map[string]Map, signer identity
 
 func (s *Signed) active() built { return s.manifests[len(s.manifests)-1] }
 
+// URL returns the address of an assertion of the active manifest.
+func (s *Signed) URL(assertion string) string {
+	return "self#jumbf=/c2pa/" + s.active().label + "/c2pa.assertions/" + assertion
+}
+
 func (m Manifest) ingredient() Map {
 	in := Map{"relationship": "parentOf"}
 	if len(m.Parent.manifests) > 0 {
 		parent, failures := m.Parent.active(), []Map{}
-		for _, code := range m.Recorded {
-			failures = append(failures, Map{"code": code})
+		for _, failure := range m.Recorded {
+			code, url, _ := strings.Cut(failure, " ")
+			failures = append(failures, Map{"code": code, "url": url})
 		}
 		in["activeManifest"] = reference("/c2pa/"+parent.label, parent.box())
 		in["claimSignature"] = reference("/c2pa/"+parent.label+"/c2pa.signature", parent.rest[1])

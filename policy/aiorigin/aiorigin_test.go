@@ -27,6 +27,7 @@ type (
 
 const (
 	generated = "trainedAlgorithmicMedia"
+	property  = "Iptc4xmpExt:DigitalSourceType"
 	settings  = "a duck\nSteps: 15, Sampler: Euler, Seed: 1"
 )
 
@@ -65,6 +66,9 @@ func TestLadder(t *testing.T) {
 	with := func(label string, assertion specimen.Map) item {
 		return signed(plan{Source: "digitalCapture", Assertions: func(all map[string]specimen.Map) { all[label] = assertion }})
 	}
+	createdAs := func(source string) item {
+		return with("c2pa.actions.v2", specimen.Map{"actions": []specimen.Map{{"action": "c2pa.created", "digitalSourceType": source}}})
+	}
 	var utf16 strings.Builder
 	for _, r := range settings {
 		utf16.WriteString("\x00" + string(r))
@@ -80,24 +84,27 @@ func TestLadder(t *testing.T) {
 			"generated":           {signed(plan{Source: generated}), trusted, "revocation-not-checked"},
 			"in an ingredient":    {signed(plan{Parent: retouched, Source: "humanEdits"}), trusted, ""},
 			"whatever pages say":  {item{Image: retouched.Image, Attribute: "none"}, trusted, ""},
-			"in signed metadata":  {with("c2pa.metadata", specimen.Map{"Iptc4xmpExt:DigitalSourceType": specimen.IPTC + generated}), trusted, ""},
-			"an unsigned element": {with("c2pa.ingredient.v3", specimen.Map{"relationship": "componentOf", "digitalSourceType": generated}), trusted, "history-incomplete"},
+			"in signed metadata":  {with("c2pa.metadata", specimen.Map{property: specimen.IPTC + generated}), trusted, ""},
+			"an unsigned element": {with("c2pa.ingredient.v3", specimen.Map{"relationship": "componentOf", "digitalSourceType": specimen.IPTC + generated}), trusted, "history-incomplete"},
+			"in a list":           {with("c2pa.metadata", specimen.Map{property: []string{specimen.IPTC + generated}}), trusted, ""},
+			"by reference":        {with("c2pa.metadata", specimen.Map{property: specimen.Map{"@id": specimen.IPTC + generated}}), trusted, ""},
 			"in a template": {with("c2pa.actions.v2", specimen.Map{
 				"actions":   []specimen.Map{{"action": "c2pa.created"}},
 				"templates": []specimen.Map{{"action": "*", "digitalSourceType": "http://c2pa.org/digitalsourcetype/trainedAlgorithmicData"}},
 			}), trusted, ""},
 		},
 		aiorigin.DeclaredAI: {
-			"by a stranger":      {item{Image: stranger.Sign(photo, plan{Source: generated}).Image}, aiorigin.Valid, "untrusted-signer"},
-			"on other pixels":    {item{Image: specimen.JPEG(9).WithStore(retouched.Store)}, aiorigin.Invalid, "assertion.dataHash.mismatch"},
-			"a stranger's part":  {signed(plan{Parent: stranger.Sign(photo, plan{Source: generated}), Recorded: []string{"signingCredential.untrusted"}}), trusted, "history-incomplete"},
-			"XMP":                {item{Image: specimen.WebP(8).WithXMP(declaring(generated))}, none, "declaration-not-verified"},
-			"XMP over a capture": {item{Image: known.Sign(photo.WithXMP(declaring(generated)), plan{Source: "digitalCapture"}).Image}, trusted, ""},
-			"attribute":          {item{Kind: aiorigin.KindElement, Attribute: " AI-Generated ", Meta: "none"}, none, ""},
-			"meta":               {item{Kind: aiorigin.KindPage, Meta: "ai-autonomous"}, none, ""},
-			"header":             {item{Kind: aiorigin.KindPage, Meta: "mixed", Header: `model="x"; Mode = machine-generated`}, none, ""},
-			"schema.org":         {item{SourceType: "https://schema.org/TrainedAlgorithmicMediaDigitalSource"}, none, "image-not-read"},
-			"over a resemblance": {item{Image: lookalike, Attribute: "ai-generated"}, none, ""},
+			"by a stranger":       {item{Image: stranger.Sign(photo, plan{Source: generated}).Image}, aiorigin.Valid, "untrusted-signer"},
+			"on other pixels":     {item{Image: specimen.JPEG(9).WithStore(retouched.Store)}, aiorigin.Invalid, "assertion.dataHash.mismatch"},
+			"a stranger's part":   {signed(plan{Parent: stranger.Sign(photo, plan{Source: generated}), Recorded: []string{"signingCredential.untrusted"}}), trusted, "history-incomplete"},
+			"in a vendor's words": {createdAs("https://vendor.example/" + generated), trusted, ""},
+			"XMP":                 {item{Image: specimen.WebP(8).WithXMP(declaring(generated))}, none, "declaration-not-verified"},
+			"XMP over a capture":  {item{Image: known.Sign(photo.WithXMP(declaring(generated)), plan{Source: "digitalCapture"}).Image}, trusted, ""},
+			"attribute":           {item{Kind: aiorigin.KindElement, Attribute: " AI-Generated ", Meta: "none"}, none, ""},
+			"meta":                {item{Kind: aiorigin.KindPage, Meta: "ai-autonomous"}, none, ""},
+			"header":              {item{Kind: aiorigin.KindPage, Meta: "mixed", Header: `model="x"; Mode = machine-generated`}, none, ""},
+			"schema.org":          {item{SourceType: "https://schema.org/TrainedAlgorithmicMediaDigitalSource"}, none, "image-not-read"},
+			"over a resemblance":  {item{Image: lookalike, Attribute: "ai-generated"}, none, ""},
 		},
 		aiorigin.VerifiedNonGenerative: {
 			"a capture":          {item{Image: capture.Image}, trusted, "scene-not-verified"},
@@ -120,6 +127,9 @@ func TestLadder(t *testing.T) {
 			"an edit of a new kind":  {signed(plan{Parent: capture, Source: "dreamt"}), trusted, ""},
 			"an unsigned component":  {with("c2pa.ingredient.v3", specimen.Map{"relationship": "componentOf"}), trusted, "history-incomplete"},
 			"an assertion elsewhere": {with("c2pa.cloud-data", specimen.Map{}), trusted, "history-incomplete"},
+			"a vendor's print":       {createdAs("https://vendor.example/ai/print"), trusted, "not-shown-to-be-a-capture"},
+			"unreadable metadata":    {with("c2pa.metadata", specimen.Map{property: 7}), trusted, "history-incomplete"},
+			"a forgiven parent":      {signed(plan{Parent: stranger.Sign(photo, plan{}), Recorded: []string{"signingCredential.untrusted"}}), trusted, "signingCredential.untrusted"},
 			"remote":                 {item{Image: photo.WithXMP(`<dcterms:provenance>https://example.com/m</dcterms:provenance>`)}, none, "remote-manifest"},
 			"cut short":              {item{Image: photo[:100]}, none, "partly-unreadable"},
 			"a GIF":                  {item{Image: []byte("GIF89a")}, none, "unsupported-format"},
@@ -165,6 +175,28 @@ func TestAt(t *testing.T) {
 	f.At = time.Now().Add(2 * time.Hour)
 	if later := f.Judge(t.Context(), item{Image: image})[0]; now.Credential != aiorigin.Trusted || later.Credential != aiorigin.Invalid {
 		t.Errorf("now %s, later %s", now.Credential, later.Credential)
+	}
+}
+
+func TestAListedSignerIsNotCalledUntrusted(t *testing.T) {
+	expired := func(c *x509.Certificate) { c.NotAfter = time.Now().AddDate(0, -1, 0) }
+	stamped := plan{Legacy: true, Certificate: expired, Stamper: stranger, StampedAt: time.Now().AddDate(-1, 0, 0)}
+	var signersOnly aiorigin.Filter
+	if err := signersOnly.Trust.AddSigners(known.PEM()); err != nil {
+		t.Fatal(err)
+	}
+	for want, c := range map[string]struct {
+		filter aiorigin.Filter
+		plan   plan
+	}{
+		"no-time-stamp-list":   {signersOnly, stamped},
+		"untrusted-time-stamp": {filter(t, nil), stamped},
+		"signer-expired":       {filter(t, nil), plan{Parent: known.Sign(photo, plan{Certificate: expired})}},
+	} {
+		v := c.filter.Judge(t.Context(), item{Image: known.Sign(photo, c.plan).Image})[0]
+		if v.Credential != aiorigin.Valid || !slices.Contains(v.Limitations, want) || slices.Contains(v.Limitations, "untrusted-signer") {
+			t.Errorf("%s, %q; want %s", v.Credential, v.Limitations, want)
+		}
 	}
 }
 

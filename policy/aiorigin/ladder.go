@@ -164,16 +164,23 @@ func (f Filter) readCredential(file *container.File, e *findings) {
 		if code != c2pa.Untrusted {
 			e.Credential = Invalid
 			e.limit(string(code))
-		} else if !f.Trust.anchors.Empty() {
-			e.limit("untrusted-signer")
 		}
 	}
+	for _, code := range report.Forgiven {
+		e.limit("ingredient-failure-forgiven", string(code))
+	}
+	e.limit(report.Doubts...)
 	captured := report.Whole
 	for _, source := range report.Origins {
-		captured = captured && sourceType(source).meaning == capture
+		captured = captured && standardType(source) && sourceType(source).meaning == capture
 	}
 	for _, source := range report.Sources {
-		meaning := e.state("c2pa", sourceType(source.Type), source.Verified)
+		// Another vocabulary's word may mean something else, so it can only declare.
+		t, standard := sourceType(source.Type), standardType(source.Type)
+		if !standard && t.meaning != generative {
+			t = unrecognised
+		}
+		meaning := e.state("c2pa", t, source.Verified && standard)
 		captured = captured && (meaning == capture || meaning == notGenerative)
 	}
 	switch {

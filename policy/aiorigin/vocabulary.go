@@ -3,6 +3,7 @@ package aiorigin
 import (
 	"bytes"
 	"encoding/xml"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -24,6 +25,8 @@ type term struct {
 	meaning meaning
 }
 
+var unrecognised = term{name: "unrecognised"}
+
 // A vocabulary holds terms by their names in lower case.
 type vocabulary map[string]term
 
@@ -41,7 +44,7 @@ func (v vocabulary) find(name string) term {
 	if t, ok := v[strings.ToLower(strings.TrimSpace(name))]; ok {
 		return t
 	}
-	return term{name: "unrecognised"}
+	return unrecognised
 }
 
 var (
@@ -66,6 +69,9 @@ func sourceType(value string) term {
 	value = strings.TrimPrefix(value[strings.LastIndexAny(value, "/:")+1:], "c2pa.")
 	return sourceTypes.find(strings.TrimSuffix(value, "digitalsource"))
 }
+
+// standardType reports whether a source type is named as IPTC's or C2PA's.
+var standardType = regexp.MustCompile(`(?i)^(https?://(cv\.iptc\.org/newscodes|c2pa\.org)/digitalsourcetype/|digsrctype:|c2pa\.)\w+$`).MatchString
 
 func disclosure(value string) term { return disclosures.find(value) }
 

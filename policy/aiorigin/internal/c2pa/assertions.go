@@ -15,22 +15,22 @@ func (v *validator) checkAssertions(m *manifest) {
 		repeated := declared[a]
 		declared[a] = true
 		if !v.redacted[at] {
-			m.failures.add(m.checkAssertion(ref))
+			m.failIn(at.path, m.checkAssertion(ref))
 			continue
 		}
 		m.gaps = true
 		switch kind := kindOf(path.Base(at.path)); {
 		case kind == "c2pa.actions":
-			m.failures.add(actionRedacted)
+			m.failIn(at.path, actionRedacted)
 		case isBinding(kind):
-			m.failures.add(bindingRedacted)
+			m.failIn(at.path, bindingRedacted)
 		case a != nil && !repeated && !a.blank():
-			m.failures.add(notRedacted)
+			m.failIn(at.path, notRedacted)
 		}
 	}
 	for _, a := range m.assertions {
 		if !declared[a] {
-			m.failures.add(assertionUndeclared)
+			m.failIn(assertionStore+a.label, assertionUndeclared)
 		}
 	}
 }
@@ -58,20 +58,20 @@ func (m *manifest) checkShape() {
 			parents++
 		}
 		if !slices.Contains([]string{parentOf, componentOf, inputTo}, in.Relationship) || in.Active != nil && in.Results == nil {
-			m.failures.add(ingredientMalformed)
+			m.fail(ingredientMalformed)
 		}
 	}
 	switch {
 	case m.update && (parents != 1 || len(m.ingredients) != 1):
-		m.failures.add(updateParents)
+		m.fail(updateParents)
 	case m.update && m.changesContent():
-		m.failures.add(updateInvalid)
+		m.fail(updateInvalid)
 	case parents > 1:
-		m.failures.add(multipleParents)
+		m.fail(multipleParents)
 	case !m.update && len(m.bindings) == 0:
-		m.failures.add(bindingMissing)
+		m.fail(bindingMissing)
 	case len(m.bindings) > 1:
-		m.failures.add(multipleBindings)
+		m.fail(multipleBindings)
 	}
 	if !m.legacy() { // these rules came with the second version of the claim
 		m.checkActions()
@@ -84,21 +84,33 @@ func (m *manifest) changesContent() bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(m.actions, func(a action) bool {
-		return !slices.Contains([]string{opened, "c2pa.edited.metadata", "c2pa.published", "c2pa.redacted"}, a.Action)
-	})
+	return slices.ContainsFunc(m.actions, action.edits)
+}
+
+func (a action) edits() bool {
+	return !slices.Contains([]string{opened, "c2pa.edited.metadata", "c2pa.published", "c2pa.redacted"}, a.Action)
+}
+
+// explainsEdits reports whether m says how its pixels came from its parent's: it
+// claims to list every action, or else lists edits and gives each a source.
+func (m *manifest) explainsEdits() bool {
+	if m.update || m.allActions || !slices.ContainsFunc(m.ingredients, func(in *ingredient) bool { return in.Relationship == parentOf }) {
+		return true
+	}
+	unexplained := func(a action) bool { return a.edits() && a.Action != placed && a.SourceType == "" }
+	return slices.ContainsFunc(m.actions, action.edits) && !slices.ContainsFunc(m.actions, unexplained)
 }
 
 func (m *manifest) checkActions() {
 	if len(m.actions) == 0 && !m.update {
-		m.failures.add(actionMalformed)
+		m.fail(actionMalformed)
 	}
 	for i, a := range m.actions {
 		if begins := a.Action == created || a.Action == opened; begins && i > 0 || !begins && i == 0 && !m.update {
-			m.failures.add(actionMalformed)
+			m.fail(actionMalformed)
 		}
 		if (a.Action == opened || a.Action == placed) && !m.uses(a) {
-			m.failures.add(actionIngredient)
+			m.fail(actionIngredient)
 		}
 	}
 }

@@ -18,7 +18,7 @@ func (v *validator) bind(m *manifest, f *container.File) (failures codes) {
 		}
 		// The pixels rest on the parent, so no record of its failures excuses them.
 		m = m.ingredients[0].manifest
-		failures.add(m.failures...)
+		failures.add(m.failures.codes()...)
 	}
 	code := bindingMissing
 	if len(m.bindings) > 0 {

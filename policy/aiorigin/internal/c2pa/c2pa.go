@@ -7,6 +7,7 @@ package c2pa
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -19,6 +20,7 @@ const (
 	maxChildren    = 4096     // boxes in one box; assertions in one claim
 	maxChain       = 8        // certificates with one signature
 	maxProofs      = 4        // time stamps, or revocation answers, tried for one signature
+	maxFaults      = 32       // failures in one lineage that a signer's record can forgive
 	maxParts       = 64       // of a multi-asset file
 	maxTokenBytes  = 64 << 10 // a time stamp
 	maxAnswerBytes = 16 << 10 // a revocation answer
@@ -72,6 +74,7 @@ const (
 	storeMalformed      Code = "manifest-store-malformed"
 	storeTooLarge       Code = "manifest-store-over-limit"
 	unsupportedBinding  Code = "unsupported-hard-binding"
+	unsupportedVersion  Code = "unsupported-assertion-version"
 	unsupportedManifest Code = "unsupported-compressed-manifest"
 )
 
@@ -89,8 +92,10 @@ func (set *codes) add(more ...Code) {
 // A Report is the outcome of validating an image's manifest store.
 type Report struct {
 	// Failures is empty only for a trusted credential. It leaves out those of an
-	// ingredient that were recorded when the ingredient was used.
-	Failures []Code
+	// ingredient that were recorded when the ingredient was used, which are Forgiven.
+	Failures, Forgiven []Code
+	// Doubts say why each signer that is not trusted is not.
+	Doubts []string
 	// Signer names the organisation behind a trusted credential.
 	Signer string
 	// Sources are the digital source types that the manifests state.
@@ -118,6 +123,7 @@ type validator struct {
 	trust     Trust
 	now       time.Time
 	manifests map[string]*manifest
+	forgiven  codes
 	redacted  map[place]bool
 	stamps    map[string][][]byte // by manifest, those that later manifests added
 }
@@ -140,9 +146,16 @@ func Validate(f *container.File, trust Trust, now time.Time) Report {
 	}
 	active := all[len(all)-1]
 	v.gather(active)
-	failures := slices.Clone(v.check(active, true))
+	for _, m := range all {
+		if m.gathered && m.claimBox != nil {
+			m.fail(v.checkSignature(m, m == active))
+			v.noteRedactions(m)
+		}
+	}
+	failures := v.check(active).codes()
 	failures.add(v.bind(active, f)...)
 	slices.Sort(failures)
+	v.Forgiven = v.forgiven
 	if v.Failures = failures; len(failures) == 0 {
 		v.Signer = active.signer
 		if v.Whole = v.vouch(active); !v.Whole {
@@ -164,33 +177,45 @@ func (v *validator) gather(m *manifest) {
 		return
 	}
 	m.gathered = true
-	for _, uri := range m.claim.Redacted {
-		if at := m.locate(uri); at.manifest == m.label {
-			m.failures.add(selfRedacted)
-		} else {
-			v.redacted[at] = true
-		}
-	}
 	for label, stamp := range m.stamps {
 		v.stamps[label] = append(v.stamps[label], stamp)
 	}
+	lineage := map[string]bool{}
 	for _, in := range m.ingredients {
-		if ref := cmp.Or(in.Active, in.Legacy); ref != nil {
-			in.manifest = v.manifests[m.locate(ref.URL).manifest]
-			v.gather(in.manifest)
+		ref := cmp.Or(in.Active, in.Legacy)
+		if ref == nil {
+			continue
+		}
+		in.label = m.locate(ref.URL).manifest
+		in.manifest = v.manifests[in.label]
+		// In a cycle, the later manifest has no lineage yet, and so stays out of this one.
+		if v.gather(in.manifest); in.manifest != nil && in.manifest.lineage != nil && !lineage[in.label] {
+			lineage[in.label] = true
+			maps.Copy(lineage, in.manifest.lineage)
+		}
+	}
+	m.lineage = lineage
+}
+
+// noteRedactions honours those that m's signer made, in what m was made from.
+func (v *validator) noteRedactions(m *manifest) {
+	for _, uri := range m.claim.Redacted {
+		if at := m.locate(uri); at.manifest == m.label {
+			m.fail(selfRedacted)
+		} else if m.signed && m.lineage[at.manifest] {
+			v.redacted[at] = true
 		}
 	}
 }
 
 // check validates a manifest and its ingredients, and returns the failures that
 // no manifest among them has owned up to.
-func (v *validator) check(m *manifest, active bool) codes {
+func (v *validator) check(m *manifest) faults {
 	if m.checked {
 		return m.unrecorded
 	}
-	m.checked, m.unrecorded = true, codes{ingredientMismatch} // the answer to a cycle
+	m.checked, m.unrecorded = true, faults{{code: ingredientMismatch}} // the answer to a cycle
 	if m.claimBox != nil {
-		m.failures.add(v.checkSignature(m, active)...)
 		v.checkAssertions(m)
 		m.checkShape()
 	}
@@ -199,14 +224,16 @@ func (v *validator) check(m *manifest, active bool) codes {
 		if cmp.Or(in.Active, in.Legacy) == nil {
 			continue
 		}
-		var inherited codes
-		inherited.add(m.checkReference(in))
+		var inherited faults
+		inherited.add(fault{m.checkReference(in), place{manifest: in.label}})
 		if in.bound = len(inherited) == 0; in.manifest != nil {
-			inherited.add(v.check(in.manifest, false)...)
+			inherited = append(inherited, v.check(in.manifest)...)
 		}
-		for _, code := range inherited {
-			if !in.recorded(code) {
-				found.add(code)
+		for _, f := range inherited {
+			if in.recorded(f) {
+				v.forgiven.add(f.code)
+			} else {
+				found.add(f)
 			}
 		}
 	}
@@ -221,7 +248,7 @@ func (v *validator) vouch(m *manifest) (whole bool) {
 		return m.whole
 	}
 	m.vouched = true
-	whole = !m.gaps
+	whole = !m.gaps && m.explainsEdits()
 	begins := false
 	for _, in := range m.ingredients {
 		whole = in.bound && v.vouch(in.manifest) && whole

@@ -137,6 +137,9 @@ func TestAssertions(t *testing.T) {
 			all["c2pa.actions.v2"] = object{"actions": list}
 		}
 	}
+	rename := func(from, to string) func(assertions) {
+		return func(all assertions) { all[to] = all[from]; delete(all, from) }
+	}
 	for want, plans := range map[Code][]plan{
 		bindingMissing:      {{Assertions: func(all assertions) { delete(all, "c2pa.hash.data") }}},
 		multipleBindings:    {{Assertions: func(all assertions) { all["c2pa.hash.data__1"] = all["c2pa.hash.data"] }}},
@@ -147,6 +150,8 @@ func TestAssertions(t *testing.T) {
 		actionIngredient:    {{Assertions: actions(opened)}, {Assertions: actions(created, placed)}},
 		ingredientMalformed: {{Assertions: func(all assertions) { all["c2pa.ingredient.v3"] = object{"relationship": "friendOf"} }}},
 		multipleParents:     {{Parent: original, Assertions: func(all assertions) { all["c2pa.ingredient.v3__1"] = object{"relationship": parentOf} }}},
+		claimMalformed:      {{Claim: func(c object) { delete(c, "instanceID") }}, {Claim: func(c object) { delete(c, "claim_generator_info") }}},
+		unsupportedVersion:  {{Assertions: rename("c2pa.hash.data", "c2pa.hash.data.v7")}, {Assertions: rename("c2pa.actions.v2", "c2pa.actions.v9")}},
 		updateInvalid:       {{Parent: original, Update: true, Source: "humanEdits"}},
 	} {
 		for _, p := range plans {
@@ -164,16 +169,26 @@ func TestIngredients(t *testing.T) {
 	captured := known.Sign(photo, plan{Source: "digitalCapture", Assertions: note})
 	foreign := stranger.Sign(photo, plan{Source: "digitalCapture"})
 	lapsed := known.Sign(photo, plan{Source: "print", Certificate: expired})
+	unsourced := func(all assertions) {
+		list := all["c2pa.actions.v2"]
+		list["actions"] = append(list["actions"].([]object), object{"action": "c2pa.edited"})
+	}
 	edit := func(p plan) specimen.Image { return known.Sign(photo, p).Image }
 	for name, c := range map[string]struct {
 		image           []byte
 		want            []Code
 		whole, verified bool
 	}{
-		"an edit":                     {edit(plan{Parent: captured}), nil, true, true},
+		"an edit":                {edit(plan{Parent: captured, Source: "humanEdits"}), nil, true, true},
+		"new pixels and no edit": {edit(plan{Parent: captured}), nil, false, true},
+		"an edit with no source": {edit(plan{Parent: captured, Source: "humanEdits", Assertions: unsourced}), nil, false, true},
+		"one in a complete list": {edit(plan{Parent: captured, Assertions: func(all assertions) {
+			unsourced(all)
+			all["c2pa.actions.v2"]["allActionsIncluded"] = true
+		}}), nil, true, true},
 		"an update":                   {edit(plan{Parent: captured, Update: true}), nil, true, true},
 		"two updates":                 {edit(plan{Parent: known.Sign(photo, plan{Parent: captured, Update: true}), Update: true}), nil, true, true},
-		"a redaction":                 {edit(plan{Parent: captured, Redacts: []string{"org.example.note"}}), nil, false, true},
+		"a redaction":                 {edit(plan{Parent: captured, Source: "humanEdits", Redacts: []string{"org.example.note"}}), nil, false, true},
 		"a parent with no credential": {edit(plan{Parent: &specimen.Signed{}, Source: "humanEdits"}), nil, false, true},
 		"a changed parent":            {replace(t, edit(plan{Parent: captured}), "secret", "public"), []Code{assertionMismatch}, false, false},
 		"an untrusted parent":         {edit(plan{Parent: foreign}), []Code{Untrusted}, false, false},
@@ -187,7 +202,7 @@ func TestIngredients(t *testing.T) {
 			all["c2pa.ingredient.v3"]["activeManifest"].(object)["hash"] = []byte{1}
 			delete(all["c2pa.ingredient.v3"], "claimSignature")
 		}}), []Code{ingredientMismatch}, false, false},
-		"some actions left out": {edit(plan{Parent: captured, Assertions: func(all assertions) {
+		"some actions left out": {edit(plan{Parent: captured, Source: "humanEdits", Assertions: func(all assertions) {
 			all["c2pa.actions.v2"]["allActionsIncluded"] = false
 		}}), nil, false, true},
 	} {
@@ -197,6 +212,45 @@ func TestIngredients(t *testing.T) {
 	}
 	if r := validate(t, edit(plan{Parent: captured, Redacts: []string{"c2pa.actions.v2"}})); !slices.Contains(r.Failures, actionRedacted) {
 		t.Errorf("redacted actions: %v", r.Failures)
+	}
+}
+
+func TestWhoMayRedact(t *testing.T) {
+	const label = "org.example.note"
+	note := func(all assertions) { all[label] = object{"text": "secret"} }
+	wipe := func(image []byte) []byte {
+		return replace(t, image, "\xa1\x64text\x66secret", string(make([]byte, 13)))
+	}
+	first := known.Sign(photo, plan{Assertions: note})
+	redacting := func(url string) func(object) {
+		return func(claim object) { claim["redacted_assertions"], claim["dc:title"] = []string{url}, "as signed" }
+	}
+	forged := []string{string(signatureMismatch)}
+
+	second := known.Sign(photo, plan{Parent: first, Claim: redacting(first.URL(label))})
+	third := wipe(known.Sign(photo, plan{Parent: second, Recorded: forged}).Image)
+	expect(t, "a signer, in its ingredient", third)
+	expect(t, "a forger", replace(t, third, "as signed", "as forged"), assertionMismatch)
+
+	// No hash covers the active manifest's label, so it can take one that an ingredient signed.
+	second = known.Sign(photo, plan{Claim: redacting(first.URL(label))})
+	active := known.Sign(photo, plan{Parent: second, Assertions: note})
+	labelOf := func(s *specimen.Signed) string { return strings.Split(s.URL(""), "/")[2] }
+	expect(t, "an ingredient, in the active manifest", wipe(replace(t, active.Image, labelOf(active), labelOf(first))), assertionMismatch)
+}
+
+func TestARecordForgivesOnePlace(t *testing.T) {
+	first := known.Sign(photo, plan{Source: "trainedAlgorithmicMedia"})
+	second := known.Sign(photo, plan{Parent: first})
+	changed := func(url string) []byte {
+		third := known.Sign(photo, plan{Parent: second, Recorded: []string{string(assertionMismatch) + " " + url}})
+		return replace(t, third.Image, "trainedAlgorithmicMedia", "trainedAlgorithmicMedix")
+	}
+	for _, url := range []string{"", second.URL("c2pa.actions.v2"), first.URL("c2pa.hash.data")} {
+		expect(t, "recorded at "+url, changed(url), assertionMismatch)
+	}
+	if r := expect(t, "recorded there", changed(first.URL("c2pa.actions.v2"))); !slices.Equal(r.Forgiven, []Code{assertionMismatch}) {
+		t.Errorf("forgiven: %v", r.Forgiven)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	_ "crypto/sha256" // for crypto.Hash.New
 	_ "crypto/sha512"
 	"encoding/binary"
+	"reflect"
 
 	"github.com/fxamacker/cbor/v2"
 )
@@ -102,7 +103,7 @@ func allZero(data []byte) bool { return len(bytes.TrimLeft(data, "\x00")) == 0 }
 // A key that stood twice, or in another case, could be read two ways.
 var strictCBOR, _ = cbor.DecOptions{
 	DupMapKey: cbor.DupMapKeyEnforcedAPF, FieldNameMatching: cbor.FieldNameMatchingCaseSensitive,
-	MaxArrayElements: maxChildren, MaxMapPairs: maxChildren,
+	MaxArrayElements: maxChildren, MaxMapPairs: maxChildren, DefaultMapType: reflect.TypeFor[map[string]any](),
 }.DecMode()
 
 func decode[T any](data []byte) (value T, ok bool) {

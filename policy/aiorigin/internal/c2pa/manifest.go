@@ -1,11 +1,15 @@
 package c2pa
 
 import (
+	"bytes"
 	"cmp"
 	"crypto"
 	"encoding/json"
 	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/fxamacker/cbor/v2"
 )
 
 const (
@@ -16,6 +20,8 @@ const (
 	created = "c2pa.created"
 	opened  = "c2pa.opened"
 	placed  = "c2pa.placed"
+
+	assertionStore = "c2pa.assertions/"
 )
 
 // A manifest is one signer's account of one step in an image's life.
@@ -36,20 +42,25 @@ type manifest struct {
 	relationships map[*superbox]string // of the ingredients
 	sources       []string
 	stamps        map[string][]byte
+	allActions    bool // the signer says that none is left out
 	gaps          bool // something in it is withheld, elsewhere or not the signer's own
 
-	failures, unrecorded              codes
+	lineage                           map[string]bool // the labels of all that it was made from
+	failures, unrecorded              faults
+	signed                            bool // its signature verifies, whoever made it
 	signer                            string
 	gathered, checked, vouched, whole bool
 }
 
 type claim struct {
-	Signature  string      `cbor:"signature"`
-	Alg        string      `cbor:"alg"`
-	Assertions []hashedURI `cbor:"assertions"` // version 1
-	Created    []hashedURI `cbor:"created_assertions"`
-	Gathered   []hashedURI `cbor:"gathered_assertions"`
-	Redacted   []string    `cbor:"redacted_assertions"`
+	InstanceID *string         `cbor:"instanceID"`
+	Generator  cbor.RawMessage `cbor:"claim_generator_info"`
+	Signature  string          `cbor:"signature"`
+	Alg        string          `cbor:"alg"`
+	Assertions []hashedURI     `cbor:"assertions"` // version 1
+	Created    []hashedURI     `cbor:"created_assertions"`
+	Gathered   []hashedURI     `cbor:"gathered_assertions"`
+	Redacted   []string        `cbor:"redacted_assertions"`
 }
 
 type hashedURI struct {
@@ -83,28 +94,9 @@ type ingredient struct {
 	Legacy *hashedURI `cbor:"c2pa_manifest"`
 	Status []status   `cbor:"validationStatus"`
 
+	label    string // of its manifest
 	manifest *manifest
 	bound    bool // manifest is the very one that the signer saw
-}
-
-type results struct {
-	Failure []status `cbor:"failure"`
-}
-
-type status struct {
-	Code Code `cbor:"code"`
-}
-
-// recorded reports whether the signer who used the ingredient met this failure in it.
-func (in *ingredient) recorded(code Code) bool {
-	found := slices.Contains(in.Status, status{code})
-	if in.Results != nil {
-		found = found || slices.Contains(in.Results.Active.Failure, status{code})
-		for _, delta := range in.Results.Deltas {
-			found = found || slices.Contains(delta.Results.Failure, status{code})
-		}
-	}
-	return found
 }
 
 // readStore returns the manifests of a store. The last is the active one.
@@ -126,7 +118,7 @@ func readStore(data []byte) (all []*manifest, code Code) {
 			return nil, storeMalformed
 		}
 		m := &manifest{superbox: s, update: s.kind == "c2um"}
-		m.failures.add(m.read())
+		m.fail(m.read())
 		all = append(all, m)
 	}
 	if len(all) == 0 {
@@ -168,19 +160,24 @@ func (m *manifest) read() Code {
 	m.claimBox, m.assertions, m.relationships = claims[0], map[string]*superbox{}, map[*superbox]string{}
 	for _, a := range assertions {
 		if m.assertions[a.label] != nil {
-			m.failures.add(assertionUndeclared)
+			m.fail(assertionUndeclared)
 		}
 		m.assertions[a.label] = a
 	}
 	own, refs := len(m.claim.Assertions)+len(m.claim.Created), m.references()
 	if own == 0 || m.legacy() && len(refs) != len(m.claim.Assertions) || !m.legacy() && len(m.claim.Assertions) > 0 {
-		m.failures.add(claimMalformed)
+		m.fail(claimMalformed)
+	}
+	if generator, _ := decode[struct {
+		Name string `cbor:"name"`
+	}](m.claim.Generator); !m.legacy() && (m.claim.InstanceID == nil || generator.Name == "") {
+		m.fail(claimMalformed)
 	}
 	seen := map[*superbox]bool{nil: true}
 	for i, ref := range refs {
 		if a := m.assertion(ref.URL); !seen[a] {
 			if seen[a] = true; !a.blank() {
-				m.failures.add(m.readAssertion(a, i < own))
+				m.failIn(assertionStore+a.label, cmp.Or(m.readAssertion(a, i < own), checkVersion(a.label)))
 			}
 		}
 	}
@@ -200,6 +197,20 @@ func kindOf(label string) string {
 		return stem
 	}
 	return label
+}
+
+// latest holds the last known version of the assertions on which a verdict rests.
+var latest = map[string]int{"c2pa.actions": 2, "c2pa.ingredient": 3, "c2pa.hash.data": 1, "c2pa.hash.boxes": 1}
+
+func checkVersion(label string) Code {
+	label, _, _ = strings.Cut(label, "__")
+	kind := kindOf(label)
+	if last, matters := latest[kind]; matters && label != kind {
+		if version, _ := strconv.Atoi(strings.TrimPrefix(label, kind+".v")); version < 1 || version > last {
+			return unsupportedVersion
+		}
+	}
+	return ""
 }
 
 func isBinding(kind string) bool {
@@ -242,6 +253,7 @@ func (m *manifest) readActions(a *superbox) Code {
 		return actionMalformed
 	}
 	m.gaps = m.gaps || list.All != nil && !*list.All
+	m.allActions = m.allActions || list.All != nil && *list.All
 	defaults := map[string]string{}
 	for _, template := range list.Templates {
 		defaults[template.Action] = template.SourceType
@@ -262,11 +274,31 @@ func (m *manifest) readActions(a *superbox) Code {
 // readMetadata reads IPTC's property from an assertion of general metadata.
 func (m *manifest) readMetadata(a *superbox) {
 	type metadata struct {
-		SourceType string `cbor:"Iptc4xmpExt:DigitalSourceType" json:"Iptc4xmpExt:DigitalSourceType"`
+		SourceType any `cbor:"Iptc4xmpExt:DigitalSourceType" json:"Iptc4xmpExt:DigitalSourceType"`
+	}
+	if !bytes.Contains(a.body, []byte("DigitalSourceType")) {
+		return
 	}
 	fields, ok := decode[metadata](a.payload("cbor"))
-	if ok || json.Unmarshal(a.payload("json"), &fields) == nil {
-		m.addSource(fields.SourceType)
+	if text := a.payload("json"); !ok && len(text) <= maxCBORBytes {
+		_ = json.Unmarshal(text, &fields) // what stays nil is a gap
+	}
+	m.addLinkedSource(fields.SourceType)
+}
+
+// addLinkedSource reads a JSON-LD value: a string, a list or a reference.
+func (m *manifest) addLinkedSource(value any) {
+	switch value := value.(type) {
+	case string:
+		m.addSource(value)
+	case []any:
+		for _, member := range value {
+			m.addLinkedSource(member)
+		}
+	case map[string]any:
+		m.addLinkedSource(value["@id"])
+	default:
+		m.gaps = true
 	}
 }
 
@@ -279,7 +311,10 @@ func (m *manifest) addSource(source string) {
 // A place is where a JUMBF URI points. It is zero for one outside the store.
 type place struct{ manifest, path string }
 
-func (m *manifest) locate(uri string) place {
+func (m *manifest) locate(uri string) place { return locate(m.label, uri) }
+
+// locate reads a URI that, if it is relative, starts in the manifest labelled from.
+func locate(from, uri string) place {
 	path, ok := strings.CutPrefix(uri, "self#jumbf=")
 	if !ok {
 		return place{}
@@ -289,13 +324,13 @@ func (m *manifest) locate(uri string) place {
 		label, path, _ := strings.Cut(rest, "/")
 		return place{label, path}
 	}
-	return place{m.label, path}
+	return place{from, path}
 }
 
 // assertion returns the assertion of m that a URI names, or nil.
 func (m *manifest) assertion(uri string) *superbox {
 	at := m.locate(uri)
-	if label, ok := strings.CutPrefix(at.path, "c2pa.assertions/"); ok && at.manifest == m.label {
+	if label, ok := strings.CutPrefix(at.path, assertionStore); ok && at.manifest == m.label {
 		return m.assertions[label]
 	}
 	return nil

@@ -52,48 +52,63 @@ func (s *sign1) covered(context string, payload []byte) []byte {
 }
 
 // checkSignature checks who signed a claim, and when (15.7 to 15.9).
-func (v *validator) checkSignature(m *manifest, active bool) codes {
+func (v *validator) checkSignature(m *manifest, active bool) Code {
 	if m.signatureBox == nil || m.locate(m.claim.Signature) != (place{m.label, m.signatureBox.label}) {
-		return codes{signatureMissing}
+		return signatureMissing
 	}
 	s, ok := decode[sign1](m.signatureBox.payload("cbor"))
 	protected, alsoOK := decode[headers](s.Protected)
 	if !ok || !alsoOK || len(s.Payload) > 0 {
-		return codes{signatureMismatch}
+		return signatureMismatch
 	}
 	chain, ok := readChain(protected, s.Unprotected)
 	if !ok || !signsClaims(chain[0]) {
-		return codes{certificateInvalid}
+		return certificateInvalid
 	}
 	verifier, err := cose.NewVerifier(protected.Alg, chain[0].PublicKey)
 	if err != nil || protected.Critical != nil {
-		return codes{algorithmUnknown}
+		return algorithmUnknown
 	}
 	if verifier.Verify(s.covered("Signature1", m.claimBox.payload("cbor")), s.Signature) != nil {
-		return codes{signatureMismatch}
+		return signatureMismatch
 	}
+	m.signed = true
 
 	at, claimed := v.signingTime(m, &s)
-	if !validAt(chain[0], at) {
-		// Version 1 claims predate the lists of time stamp authorities, and an
-		// ingredient was judged when it was used. Both are intact, but not trusted.
-		if !active || m.legacy() && validAt(chain[0], claimed) {
-			return codes{Untrusted}
-		}
-		return codes{outsideValidity}
-	}
 	path := v.trust.signers.path(chain[0], chain[1:], at)
 	if path == nil {
-		return codes{Untrusted}
+		v.Doubts = append(v.Doubts, v.doubt(chain, claimed))
+		// Version 1 claims predate the lists of time stamp authorities, and an
+		// ingredient was judged when it was used. Both are intact, but not trusted.
+		if validAt(chain[0], at) || !active || m.legacy() && validAt(chain[0], claimed) {
+			return Untrusted
+		}
+		return outsideValidity
 	}
 	switch revoked, known := revocation(path, slices.Concat(protected.Revocation.OCSP, s.Unprotected.Revocation.OCSP), at); {
 	case revoked:
-		return codes{certificateRevoked}
+		return certificateRevoked
 	case !known:
 		v.RevocationUnchecked = true
 	}
 	m.signer = cmp.Or(append(slices.Clone(chain[0].Subject.Organization), chain[0].Subject.CommonName)...)
-	return nil
+	return ""
+}
+
+// doubt names the reason why a chain leads to no anchor.
+func (v *validator) doubt(chain []*x509.Certificate, claimed time.Time) string {
+	heldAt := func(at time.Time) bool { return !at.IsZero() && v.trust.signers.path(chain[0], chain[1:], at) != nil }
+	switch stamped := heldAt(claimed); {
+	case v.trust.Empty():
+		return "no-trust-list"
+	case stamped && v.trust.stampers.pool == nil:
+		return "no-time-stamp-list"
+	case stamped:
+		return "untrusted-time-stamp"
+	case heldAt(chain[0].NotBefore) || heldAt(chain[0].NotAfter):
+		return "signer-expired"
+	}
+	return "untrusted-signer"
 }
 
 // readChain returns the signer's certificate and those that came with it.
