@@ -12,7 +12,6 @@
 package aiorigin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +30,9 @@ const (
 	MaxImageBytes = 128 << 20 // unless a [Filter] sets its own
 	MaxPageBytes  = 16 << 20
 	MaxPageItems  = 20_000
+
+	maxAddresses      = 200_000 // of media, in a page
+	maxRootAttributes = 1000    // on html and body tags, which the parser merges anew at each
 )
 
 // The kinds of item.
@@ -54,6 +56,12 @@ type Item struct {
 	// comes, so that a large batch is never in memory at once.
 	Image []byte                 `json:"image,omitempty"`
 	Load  func() ([]byte, error) `json:"-"`
+	// File, if set, names what Load returns. A batch reads and checks each File once.
+	File string `json:"-"`
+	// Alternates are the other files that may be shown in its place, as by srcset.
+	// Of each, only Src, Image, Load and File count. The strongest sign of AI in
+	// any of them decides, and the item is a verified capture only if all are.
+	Alternates []Item `json:"-"`
 
 	// The unsigned declarations, each as it was written. Attribute overrides
 	// Meta and Header, which speak for the whole page.
@@ -61,6 +69,8 @@ type Item struct {
 	Meta       string `json:"meta,omitempty"`       // <meta name="ai-disclosure">
 	Header     string `json:"header,omitempty"`     // the AI-Disclosure response header
 	SourceType string `json:"sourceType,omitempty"` // schema.org's digitalSourceType
+	// Partial is set if some of the declarations could not be read.
+	Partial bool `json:"partial,omitempty"`
 }
 
 // Trust holds the authorities whose word counts. The zero value trusts no one.
@@ -104,9 +114,10 @@ type Verdict struct {
 func (f Filter) Judge(ctx context.Context, items ...Item) []Verdict {
 	verdicts := make([]Verdict, len(items))
 	var next atomic.Int64
+	var read shelf
 	work := func() {
 		for i := next.Add(1) - 1; i < int64(len(items)); i = next.Add(1) - 1 {
-			verdicts[i] = f.judge(ctx, items[i])
+			verdicts[i] = f.judge(ctx, items[i], &read)
 		}
 	}
 	var others sync.WaitGroup
@@ -118,15 +129,16 @@ func (f Filter) Judge(ctx context.Context, items ...Item) []Verdict {
 	return verdicts
 }
 
-func (f Filter) judge(ctx context.Context, item Item) Verdict {
+func (f Filter) judge(ctx context.Context, item Item, read *shelf) Verdict {
 	v := Verdict{Evidence: Evidence{Level: Unknown, Signals: []Signal{}, Limitations: []string{}}, Credential: NoCredential}
 	v.Origin, _ = origin.Of(item.URL)
-	if v.Err = f.prepare(ctx, &item); v.Err != nil {
+	var files []*findings
+	if files, v.Err = f.prepare(ctx, &item, read); v.Err != nil {
 		v.Limitations = append(v.Limitations, "not-judged")
 		v.Decision = v.Decision.Failed(v.Err)
 	} else {
 		v.Kind = item.Kind
-		f.weigh(ctx, item, &v)
+		f.weigh(ctx, item, files, &v)
 		v.Decision = f.Policy.Decide(ctx, v.Evidence)
 		if err := v.Decision.Err(); errors.Is(err, policy.ErrFailed) {
 			v.Err = err
@@ -136,19 +148,16 @@ func (f Filter) judge(ctx context.Context, item Item) Verdict {
 	return v
 }
 
-func (f Filter) prepare(ctx context.Context, item *Item) (err error) {
+func (f Filter) prepare(ctx context.Context, item *Item, read *shelf) ([]*findings, error) {
 	switch item.Kind {
 	case "":
 		item.Kind = KindImage
 	case KindImage, KindElement, KindPage:
 	default:
-		return fmt.Errorf("unknown kind of item %.40q", item.Kind)
+		return nil, fmt.Errorf("unknown kind of item %.40q", item.Kind)
 	}
-	if err = context.Cause(ctx); err == nil && item.Image == nil && item.Load != nil {
-		item.Image, err = item.Load()
+	if err := context.Cause(ctx); err != nil {
+		return nil, err
 	}
-	if limit := cmp.Or(f.MaxImageBytes, MaxImageBytes); len(item.Image) > limit {
-		return fmt.Errorf("the image is over the limit of %d bytes", limit)
-	}
-	return err
+	return f.readFiles(item, read)
 }

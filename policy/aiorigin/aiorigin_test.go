@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -273,6 +274,16 @@ func TestJudgeUsesEveryCore(t *testing.T) {
 	for _, v := range filter(t, nil).Judge(t.Context(), waiting, waiting, waiting, waiting) {
 		if v.Level != aiorigin.LikelyAI {
 			t.Errorf("level %s", v.Level)
+		}
+	}
+}
+
+func TestAFileIsReadOnce(t *testing.T) {
+	var loads atomic.Int32
+	file := item{File: "a", Load: func() ([]byte, error) { loads.Add(1); return lookalike, nil }}
+	for _, v := range filter(t, nil).Judge(t.Context(), file, file, item{Image: photo, Alternates: []item{file}}) {
+		if v.Level != aiorigin.LikelyAI || loads.Load() != 1 {
+			t.Errorf("%s after %d loads", v.Level, loads.Load())
 		}
 	}
 }

@@ -39,6 +39,11 @@ func TestInABrowser(t *testing.T) {
 
 		`<meta name=ai-disclosure content=ai-generated><p title=a>.<p title=b ai-disclosure=none>.`: "b ab",
 
+		`<meta name=ai-disclosure content=ai-generated><style>#in{visibility:visible!important}</style>
+		<p title=a id=in>.<div ai-disclosure=none><p title=b>.<div` + ai + `><p title=c style=visibility:visible>.<p title=d ai-disclosure=none>.`: "bd abd abcd",
+
+		`<p title=a` + ai + `style="display:block ! Important">.<p title=b` + ai + `>.</p><input type=checkbox id=ailens-2 data-reveals=2 checked>`: " a ab",
+
 		`<meta http-equiv=content-security-policy content="style-src 'none'"><p title=a` + ai + `>.<p title=b>.`: "b ab",
 	} {
 		page, dir := parsePage(t, text), t.TempDir()

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
-	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,18 +20,33 @@ func clip(value string) string { return value[:min(len(value), 2048)] }
 
 // declarations are those that a page may make far from what they describe.
 type declarations struct {
-	url, base, meta string
+	addresses
+	meta    string
+	partial bool // some content or declaration could not be read
 	// schema.org's source types:
 	pageType   string
-	mediaTypes map[string]string     // from JSON-LD, by resolved address
+	mediaTypes map[string]string     // from JSON-LD, by an address's key
+	mediaNames map[string]bool       // the file names among those
 	scopeTypes map[*html.Node]string // from microdata and RDFa
 }
 
 func readDeclarations(root *html.Node, pageURL string) declarations {
-	d := declarations{url: pageURL, mediaTypes: map[string]string{}, scopeTypes: map[*html.Node]string{}}
+	var base string
+	for n := range root.Descendants() {
+		if n.DataAtom == atom.Base && base == "" {
+			base, _ = attribute(n.Attr, "href")
+		}
+	}
+	d := declarations{
+		addresses:  newAddresses(pageURL, clip(base)),
+		mediaTypes: map[string]string{}, mediaNames: map[string]bool{}, scopeTypes: map[*html.Node]string{},
+	}
 	d.read(root, nil)
 	return d
 }
+
+// evidential matches markup that may hold an image or a declaration.
+var evidential = regexp.MustCompile(`(?i)<(img|image|video|object|embed|input)|` + disclosureAttribute + "|" + sourceTypeProperty)
 
 func opensScope(a html.Attribute) bool { return a.Key == "itemscope" || a.Key == "typeof" }
 
@@ -43,9 +58,12 @@ func (d *declarations) read(n, subject *html.Node) {
 	}
 	switch {
 	case n.DataAtom == atom.Template:
+		d.partial = d.partial || get("shadowrootmode") != "" // no style of ours reaches into it
 		return
-	case n.DataAtom == atom.Base:
-		d.base = cmp.Or(d.base, clip(get("href")))
+	case n.DataAtom == atom.Noscript && n.FirstChild != nil:
+		d.partial = d.partial || evidential.MatchString(n.FirstChild.Data)
+	case n.DataAtom == atom.Iframe:
+		d.partial = d.partial || evidential.MatchString(get("srcdoc"))
 	case n.DataAtom == atom.Meta && strings.EqualFold(get("name"), disclosureAttribute):
 		if content := get("content"); d.meta == "" || disclosure(content).meaning == generative {
 			d.meta = clip(content)
@@ -54,6 +72,8 @@ func (d *declarations) read(n, subject *html.Node) {
 		var document any
 		if json.Unmarshal([]byte(n.FirstChild.Data), &document) == nil {
 			d.readLinkedData(document, true)
+		} else {
+			d.partial = true
 		}
 	}
 	if strings.Contains(get("itemprop"), sourceTypeProperty) || strings.Contains(get("property"), sourceTypeProperty) {
@@ -83,19 +103,19 @@ func (d *declarations) readLinkedData(value any, top bool) {
 			d.readLinkedData(member, top)
 		}
 	case map[string]any:
-		media := value["contentUrl"] != nil || slices.ContainsFunc(linkedStrings(value["@type"]), func(kind string) bool {
+		media := value["contentUrl"] != nil || slices.ContainsFunc(appendStrings(nil, value["@type"]), func(kind string) bool {
 			return strings.HasSuffix(kind, "Object") || strings.HasSuffix(kind, "Photograph")
 		})
 		var stated string
-		for _, term := range linkedStrings([]any{value[sourceTypeProperty], value["schema:"+sourceTypeProperty]}) {
+		for _, term := range appendStrings(nil, []any{value[sourceTypeProperty], value["schema:"+sourceTypeProperty]}) {
 			stated = stronger(stated, term)
 		}
 		if top && !media {
 			d.pageType = stronger(d.pageType, stated)
 		}
-		for _, address := range linkedStrings([]any{value["contentUrl"], value["url"]}) {
-			if address = d.resolve(join(d.base, address)); media && address != "" {
-				d.mediaTypes[address] = stronger(d.mediaTypes[address], stated)
+		if media && stated != "" {
+			for _, address := range appendStrings(nil, []any{value["contentUrl"], value["url"]}) {
+				d.declareMedia(d.clean(address), stated)
 			}
 		}
 		for _, key := range slices.Sorted(maps.Keys(value)) {
@@ -104,21 +124,41 @@ func (d *declarations) readLinkedData(value any, top bool) {
 	}
 }
 
-// linkedStrings returns the strings of a JSON-LD value: one, a list, or references.
-func linkedStrings(value any) (all []string) {
+// appendStrings appends the strings of a JSON-LD value: one, a list, or references.
+func appendStrings(all []string, value any) []string {
 	switch value := value.(type) {
 	case string:
-		return []string{value}
+		return append(all, value)
 	case []any:
 		for _, member := range value {
-			all = append(all, linkedStrings(member)...)
+			all = appendStrings(all, member)
 		}
 	case map[string]any:
 		if id, ok := value["@id"].(string); ok {
-			return []string{id}
+			return append(all, id)
 		}
 	}
 	return all
+}
+
+func (d *declarations) declareMedia(address, stated string) {
+	if address == "" || d.count > maxAddresses {
+		return
+	}
+	whole, onSite := d.keys(address)
+	d.mediaNames[fileName(address)] = true
+	d.mediaTypes[whole] = stronger(d.mediaTypes[whole], stated)
+	d.mediaTypes[onSite] = stronger(d.mediaTypes[onSite], stated)
+}
+
+// mediaType returns what JSON-LD states of an address. Named is set if it speaks
+// of a file of that name, which, unlike the match, does not rest on the page's URL.
+func (d *declarations) mediaType(address string) (stated string, named bool) {
+	if !d.mediaNames[fileName(address)] {
+		return "", false
+	}
+	whole, _ := d.keys(address)
+	return d.mediaTypes[whole], true
 }
 
 // stronger chooses between two source types stated of one thing.
@@ -127,23 +167,4 @@ func stronger(a, b string) string {
 		return clip(b)
 	}
 	return a
-}
-
-func (d *declarations) resolve(address string) string { return join(d.url, address) }
-
-// join resolves a reference. One that it cannot read is left as it is.
-func join(base, reference string) string {
-	if base == "" || reference == "" {
-		return reference
-	}
-	from, err := url.Parse(base)
-	to, refErr := url.Parse(reference)
-	if err != nil || refErr != nil || to.IsAbs() {
-		return reference
-	}
-	joined := from.ResolveReference(to).String()
-	if !from.IsAbs() && !strings.HasPrefix(base, "/") && !strings.HasPrefix(reference, "/") {
-		return strings.TrimPrefix(joined, "/") // under a relative base, it stays relative
-	}
-	return joined
 }

@@ -76,11 +76,25 @@ func (e *findings) limit(names ...string) {
 	}
 }
 
-// state records what a source says, and returns what that means.
-func (e *findings) state(source string, t term, verified bool) meaning {
-	if s := (Signal{Source: source, Value: t.name, Verified: verified}); !slices.Contains(e.Signals, s) {
+func (e *findings) signal(s Signal) {
+	if !slices.Contains(e.Signals, s) {
 		e.Signals = append(e.Signals, s)
 	}
+}
+
+// level returns the highest rung reached.
+func (e *findings) level() Level {
+	for _, level := range []Level{VerifiedAI, DeclaredAI, VerifiedNonGenerative, LikelyAI} {
+		if slices.Contains(e.reached, level) {
+			return level
+		}
+	}
+	return Unknown
+}
+
+// state records what a source says, and returns what that means.
+func (e *findings) state(source string, t term, verified bool) meaning {
+	e.signal(Signal{Source: source, Value: t.name, Verified: verified})
 	if t.meaning == generative {
 		level := DeclaredAI
 		if verified {
@@ -94,20 +108,14 @@ func (e *findings) state(source string, t term, verified bool) meaning {
 }
 
 // weigh fills in the evidence of v.
-func (f Filter) weigh(ctx context.Context, item Item, v *Verdict) {
+func (f Filter) weigh(ctx context.Context, item Item, files []*findings, v *Verdict) {
 	e := &findings{Verdict: v}
-	if item.Kind == KindImage || item.Image != nil {
-		f.readImage(item.Image, e)
-	}
+	e.merge(files)
 	e.readDeclarations(item)
 	if len(e.reached) == 0 {
 		f.classify(ctx, item, e)
 	}
-	ladder := []Level{VerifiedAI, DeclaredAI, VerifiedNonGenerative, LikelyAI}
-	if i := slices.IndexFunc(ladder, func(level Level) bool { return slices.Contains(e.reached, level) }); i >= 0 {
-		v.Level = ladder[i]
-	}
-	switch v.Level {
+	switch v.Level = e.level(); v.Level {
 	case VerifiedAI:
 	case DeclaredAI:
 		e.limit("declaration-not-verified")
@@ -213,11 +221,18 @@ func (e *findings) readDeclarations(item Item) {
 		declare("ai-disclosure-header", item.Header, headerMode)
 	}
 	declare("schema.org", item.SourceType, sourceType)
+	if item.Partial {
+		e.limit("partly-unreadable")
+	}
 }
 
 func (f Filter) classify(ctx context.Context, item Item, e *findings) {
 	if f.Classify == nil {
 		e.absent = append(e.absent, "no-classifier")
+		return
+	}
+	if item.File != "" && f.load(&item) != nil { // another item may have read the file
+		e.limit("classifier-failed")
 		return
 	}
 	score, err := f.Classify(ctx, item)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"iter"
 	"regexp"
@@ -17,19 +18,26 @@ import (
 
 // A governed page has three kinds of mark: one style sheet; for each item a note,
 // which holds its presentation and a checkbox; and an attribute straight after
-// the name of the item's tag.
+// the name of the item's tag, led by a copy of its style if that would overrule ours.
 
 const (
-	noteTag   = "ailens-note"
-	sheetTag  = `<style data-ailens="sheet">`
-	wholePage = "0" // the ID of the page itself
-	noteStyle = noteTag + "{display:block;position:relative;z-index:2147483647;margin:4px 0;padding:6px 10px;" +
+	noteTag  = "ailens-note"
+	sheetTag = `<style data-ailens="sheet">`
+	// The sheet is a layer, whose important rules beat those of the page's sheets.
+	sheetStart, sheetEnd = sheetTag + noteStyle + "@layer{", "}</style>"
+	unticked             = ":root:not(:has(" + noteTag + " [data-reveals="
+	wholePage            = "0" // the ID of the page itself
+	noteStyle            = noteTag + "{display:block;position:relative;z-index:2147483647;margin:4px 0;padding:6px 10px;" +
 		"border-radius:4px;background:#eee;color:#111;font:14px/1.4 sans-serif}"
 	// A filter on the body would blur the note too.
 	blurPage = `::after{content:"";position:fixed;inset:0;z-index:2147483646;backdrop-filter:blur(24px);pointer-events:none}`
 )
 
-var markAttribute = regexp.MustCompile(`^ data-ailens="\d+(?: own)?"`)
+var (
+	markAttribute = regexp.MustCompile(`^(?: style="[^"]*")? data-ailens="(\d+)(?: own)?"`)
+	sheetMark     = regexp.MustCompile(`^` + regexp.QuoteMeta(sheetStart) + `(?:` + regexp.QuoteMeta(unticked) + `[^{}]*\{[^{}]*\})*` + regexp.QuoteMeta(sheetEnd) + `$`)
+	important     = regexp.MustCompile(`(?i)!\s*important`)
+)
 
 type insertion struct {
 	at   int
@@ -57,24 +65,32 @@ func (p *Page) HTML() []byte {
 	for i, part := range slices.Backward(p.parts) {
 		sparing[part.parent] = sparing[part.parent] || spared[i] || sparing[i]
 	}
-	marks, rules := make([]insertion, 1), []string{noteStyle}
+	marks, rules := make([]insertion, 1), []string(nil)
 	for i, part := range p.parts {
 		presentation, applied := p.applied[i]
 		if applied {
 			marks = append(marks, insertion{part.note, note(presentation, spared[i])})
 			rules = append(rules, rule(presentation, sparing[i]))
 		}
-		switch {
-		case spared[i]:
-			marks = append(marks, insertion{part.tag, ` data-ailens="` + part.ID + ` own"`})
-		case applied && i > 0:
-			marks = append(marks, insertion{part.tag, ` data-ailens="` + part.ID + `"`})
+		if spared[i] || applied && i > 0 {
+			marks = append(marks, insertion{part.tag, part.mark(spared[i])})
 		}
 	}
 	if len(p.applied) > 0 {
-		marks[0] = insertion{p.sheet, sheetTag + strings.Join(rules, "") + "</style>"}
+		marks[0] = insertion{p.sheet, sheetStart + strings.Join(rules, "") + sheetEnd}
 	}
 	return insert(p.original, marks)
+}
+
+func (p part) mark(spared bool) string {
+	var style, own string
+	if important.MatchString(p.style) { // of two style attributes, the first counts
+		style = ` style="` + html.EscapeString(important.ReplaceAllString(p.style, "")) + `"`
+	}
+	if spared {
+		own = " own"
+	}
+	return style + ` data-ailens="` + p.ID + own + `"`
 }
 
 // rule returns the style that holds until the item's checkbox is ticked. It comes
@@ -85,12 +101,15 @@ func rule(p Presentation, sparing bool) string {
 	if whole {
 		target = "body"
 	}
-	target = ":root:not(:has(#ailens-" + p.Item + ":checked)) " + target
+	own := target + ` [data-ailens~="own"]`
+	until := unticked + `"` + p.Item + `"]:checked)) `
+	target = until + target
 	switch {
 	case p.Action == Label:
 		return ""
 	case p.Action == Hide && (whole || sparing):
-		return target + "{visibility:hidden!important}" + target + ` [data-ailens~="own"]{visibility:visible!important}`
+		// Visibility is only inherited, so each descendant needs the rule too.
+		return target + "," + target + " :not(" + own + "," + own + " *){visibility:hidden!important}" + until + own + "{visibility:visible!important}"
 	case whole:
 		return target + blurPage
 	}
@@ -103,7 +122,7 @@ func note(p Presentation, spared bool) string {
 		own = ` data-ailens="own"`
 	}
 	if p.Action != Label {
-		reveal = ` <label><input type="checkbox" id="ailens-` + p.Item + `" autocomplete="off"> Show it</label>`
+		reveal = ` <label><input type="checkbox" data-reveals="` + p.Item + `" autocomplete="off"> Show it</label>`
 	}
 	data, _ := json.Marshal(p) // strings and a number
 	return fmt.Sprintf(`<%s data-presentation="%s"%s role="note">%s%s</%[1]s>`, noteTag, escape(string(data)), own, escape(p.Note), reveal)
@@ -122,32 +141,53 @@ func escape(text string) string {
 	return out.String()
 }
 
-// unmark returns a copy of page without its marks, and the presentations that they held.
-func unmark(page []byte) (original []byte, applied []Presentation) {
+// marks are what was found of ours in a page.
+type marks struct {
+	notes []Presentation
+	tags  map[string]int // by an item's ID, where its tag's name ends in the original
+}
+
+var errMarks = errors.New("the page has ailens-note elements or data-ailens attributes that were changed, or are its own; start from the original")
+
+// unmark returns a copy of page without its marks. It fails if one is not as we
+// write them, since removing that could lose part of the page.
+func unmark(page []byte) (original []byte, found marks, _ error) {
 	if !bytes.Contains(page, []byte("ailens")) {
-		return bytes.Clone(page), nil
+		return bytes.Clone(page), found, nil
 	}
-	from, inside := 0, "" // the element being removed
+	found.tags = map[string]int{}
+	from, sheets, sound := 0, 0, true
+	var inside *token // the element being removed
 	for t := range tokens(page) {
+		_, marked := attribute(t.attrs, "data-ailens")
 		switch {
-		case inside != "":
-			if from = t.end; t.kind == html.EndTagToken && t.data == inside {
-				inside = ""
+		case inside != nil && (t.kind != html.EndTagToken || t.data != inside.data):
+		case inside != nil:
+			whole := string(page[inside.start:t.end])
+			if t.data == noteTag {
+				var p Presentation
+				value, _ := attribute(inside.attrs, "data-presentation")
+				sound = sound && json.Unmarshal([]byte(value), &p) == nil && (whole == note(p, false) || whole == note(p, true))
+				found.notes = append(found.notes, p)
+			} else {
+				sheets, sound = sheets+1, sound && sheetMark.MatchString(whole)
 			}
-		case t.opens() && string(page[t.start:t.end]) == sheetTag:
-			original, from, inside = append(original, page[from:t.start]...), t.end, t.data
-		case t.opens() && t.data == noteTag:
-			var p Presentation
-			value, _ := attribute(t.attrs, "data-presentation")
-			_ = json.Unmarshal([]byte(value), &p) // Apply refuses what is left of a bad one
-			original, applied = append(original, page[from:t.start]...), append(applied, p)
-			from, inside = t.end, t.data
-		case t.opens():
-			original = append(original, page[from:t.nameEnd]...)
-			from = t.nameEnd + len(markAttribute.Find(page[t.nameEnd:t.end]))
+			from, inside = t.end, nil
+		case t.opens() && (t.data == noteTag || string(page[t.start:t.end]) == sheetTag):
+			original, inside = append(original, page[from:t.start]...), &t
+		case t.opens() && marked:
+			mark := markAttribute.FindSubmatch(page[t.nameEnd:t.end])
+			if mark == nil {
+				return nil, found, errMarks
+			}
+			original, from = append(original, page[from:t.nameEnd]...), t.nameEnd+len(mark[0])
+			found.tags[string(mark[1])] = len(original)
 		}
 	}
-	return append(original, page[from:]...), applied
+	if untouched := from == 0; !sound || inside != nil || !untouched && (sheets != 1 || len(found.notes) == 0) {
+		return nil, found, errMarks
+	}
+	return append(original, page[from:]...), found, nil
 }
 
 // A token is a piece of markup and its place in the source.
@@ -179,8 +219,8 @@ func tokens(page []byte) iter.Seq[token] {
 				inSVG++
 			case t.kind == html.EndTagToken && t.data == "svg":
 				inSVG = max(inSVG-1, 0)
-			case t.kind == html.SelfClosingTagToken && inSVG > 0:
-				z.NextIsNotRawText() // there, <title/> and <style/> are complete
+			case inSVG > 0 && (t.kind == html.SelfClosingTagToken || t.atom == atom.Title):
+				z.NextIsNotRawText() // there, <style/> is complete and a title holds markup
 			}
 			if !yield(t) {
 				return

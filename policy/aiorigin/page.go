@@ -24,15 +24,17 @@ type Page struct {
 // A part is an item and its place in the original.
 type part struct {
 	Item
-	tag    int  // where its start tag's name ends; zero if that is not known
-	note   int  // where its note goes
-	parent int  // the part that encloses it
-	own    bool // it has an ai-disclosure attribute, which overrides its parent's
+	tag    int    // where its start tag's name ends; zero if that is not known
+	note   int    // where its note goes
+	parent int    // the part that encloses it
+	own    bool   // it has an ai-disclosure attribute, which overrides its parent's
+	style  string // its style attribute
 }
 
 // ParsePage reads a document in UTF-8, or any encoding that extends ASCII. Its
 // URL and its AI-Disclosure header may be empty. A page that [Page.HTML] wrote
-// is read as its original with the same presentations applied.
+// is read as its original with the same presentations applied, even if it was
+// edited since: each then stays with its element, whose ID may have changed.
 func ParsePage(html []byte, url, header string) (*Page, error) {
 	if bytes.HasPrefix(html, []byte("\xff\xfe")) || bytes.HasPrefix(html, []byte("\xfe\xff")) {
 		return nil, errors.New("the page is in UTF-16; save it as UTF-8")
@@ -40,7 +42,10 @@ func ParsePage(html []byte, url, header string) (*Page, error) {
 	if len(html) > 2*MaxPageBytes { // room for the marks
 		return nil, errPageSize
 	}
-	original, applied := unmark(html)
+	original, found, err := unmark(html)
+	if err != nil {
+		return nil, err
+	}
 	if len(original) > MaxPageBytes {
 		return nil, errPageSize
 	}
@@ -49,22 +54,42 @@ func ParsePage(html []byte, url, header string) (*Page, error) {
 		return nil, err
 	}
 	p := &Page{original: original, parts: parts, sheet: sheet, applied: map[int]Presentation{}}
-	// Removing marks that are not exactly ours could lose part of the page.
-	if len(original) != len(html) && (p.Apply(applied...) != nil || !bytes.Equal(p.HTML(), html)) {
-		return nil, errors.New("the page has ailens-note elements or data-ailens attributes that no longer fit it; start from the original")
+	if p.Apply(found.onto(parts)...) != nil {
+		return nil, errMarks
 	}
 	return p, nil
+}
+
+// onto gives each presentation the ID that its element has among parts. It leaves
+// out those whose element is gone, or is no longer an item.
+func (m marks) onto(parts []part) (presentations []Presentation) {
+	ids := map[int]string{}
+	for _, part := range parts {
+		if part.tag > 0 {
+			ids[part.tag] = part.ID
+		}
+	}
+	for _, p := range m.notes {
+		if p.Item != wholePage {
+			p.Item = ids[m.tags[p.Item]]
+		}
+		if p.Item != "" {
+			presentations = append(presentations, p)
+		}
+	}
+	return presentations
 }
 
 var errPageSize = fmt.Errorf("the page is over the limit of %d bytes", MaxPageBytes)
 
 // Items returns the page itself, whose ID is "0", then its images and the
 // elements that declare their origin. Images in data: URLs can be judged as they
-// are; for the others, set [Item.Image] or [Item.Load].
+// are; for the others, set [Item.Image] or [Item.Load], in [Item.Alternates] too.
 func (p *Page) Items() []Item {
 	items := make([]Item, len(p.parts))
 	for i, part := range p.parts {
 		items[i] = part.Item
+		items[i].Alternates = slices.Clone(part.Alternates)
 	}
 	return items
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -45,6 +46,9 @@ var pages = map[string]string{
 	`<svg><title/><text ai-disclosure=ai-generated>a</text></svg><img/src=b>`:                                           " show, a hide, b show",
 	`<!-- <img src=a> --><script>"<img src=b>"</script><textarea><img src=c></textarea><template><img></template>`:      "<img src=c> show",
 	`<base href=pics/><img srcset="a.jpg 1x, b.jpg 2x"><img src=/c.jpg>`:                                                " show, pics/a.jpg show, /c.jpg show",
+	`<base href=../up/><img src="a\b` + "\n" + `.jpg"><img src=../../c:d>`:                                              " show, ../up/a/b.jpg show, ../../c:d show",
+	`<svg><title>a</svg><p ai-disclosure=ai-generated style="color:red!important">b`:                                    "a show, b hide",
+	`<svg><image xlink:href=a /></svg><input type=IMAGE src=b><input src=c><object data=d></object><embed src=e>`:       " show, a show, b show, d show, e show",
 	`<img src="data:image/png;base64,` + base64.StdEncoding.EncodeToString(lookalike) + `">`:                            " show, data: blur",
 
 	jsonLD + `{"@graph": [{"@type": "Article", "digitalSourceType": {"@id": "schema:TrainedAlgorithmicMediaDigitalSource"}}]}</script>a`: "a hide",
@@ -115,6 +119,84 @@ func TestUnclosedFormattingIsNotMultiplied(t *testing.T) {
 	}
 }
 
+func TestEveryFileOfAnImageIsJudged(t *testing.T) {
+	files := map[string][]byte{
+		"pix": known.Sign(photo, plan{Source: "digitalCapture"}).Image, "a,i": known.Sign(photo, plan{Source: generated}).Image, "like": lookalike,
+	}
+	for text, want := range map[string]aiorigin.Level{
+		`<img src=pix srcset="pix 2x">`:                       aiorigin.VerifiedNonGenerative,
+		`<img src=pix srcset=",pix 1x,pix, a,i 2x">`:          aiorigin.VerifiedAI,
+		`<picture><source srcset=a,i><img src=pix></picture>`: aiorigin.VerifiedAI,
+		`<picture><source srcset=a,i></picture><img src=pix>`: aiorigin.VerifiedNonGenerative,
+		`<img src=pix data-src=like>`:                         aiorigin.LikelyAI,
+		`<img src=pix srcset="elsewhere 2x">`:                 aiorigin.Unknown,
+		`<video poster=a,i></video>`:                          aiorigin.VerifiedAI,
+		`<video src=elsewhere poster=pix></video>`:            aiorigin.Unknown,
+	} {
+		it := parsePage(t, text).Items()[1]
+		it.Image = files[it.Src]
+		for i, other := range it.Alternates {
+			it.Alternates[i].Image = files[other.Src]
+		}
+		v := filter(t, nil).Judge(t.Context(), it)[0]
+		if v.Level != want || want == aiorigin.Unknown && !slices.Contains(v.Limitations, "image-not-read") {
+			t.Errorf("%s: %s %q, want %s", text, v.Level, v.Limitations, want)
+		}
+	}
+}
+
+const aiVideo = jsonLD + `{"contentUrl": "https://example.com/news/v.mp4", "digitalSourceType": "trainedAlgorithmicMedia"}</script>`
+
+func TestWhatIsNotReadIsReported(t *testing.T) {
+	for text, want := range map[string]string{
+		`<p><template shadowrootmode=open><img src=a></template>`: "unknown partly",
+		`<noscript><img src=a></noscript>`:                        "unknown partly",
+		`<iframe srcdoc="<img src=a>"></iframe>`:                  "unknown partly",
+		jsonLD + `{"a": 1,}</script>`:                             "unknown partly",
+		`<noscript>Turn scripts on</noscript>`:                    "unknown",
+		aiVideo + `<video><source src=news/v.mp4></video>`:        "declared-ai",
+		aiVideo + `<video src=v.mp4></video>`:                     "unknown partly",
+	} {
+		page, err := aiorigin.ParsePage([]byte(text), "", "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		verdicts := filter(t, nil).Judge(t.Context(), page.Items()...)
+		last := verdicts[len(verdicts)-1]
+		got := string(last.Level)
+		if slices.Contains(last.Limitations, "partly-unreadable") {
+			got += " partly"
+		}
+		if got != want {
+			t.Errorf("%s: %s, want %s", text, got, want)
+		}
+	}
+}
+
+func TestUndoNeedsNeitherTheURLNorAnUneditedPage(t *testing.T) {
+	const text = aiVideo + `<video src=v.mp4></video><hr><p ai-disclosure=ai-generated>a`
+	page := parsePage(t, text)
+	govern(t, page, aiorigin.Standard())
+	for added, last := range map[string]string{"": "2", "<img src=b>": "3"} {
+		edit := strings.NewReplacer("<hr>", "<hr>"+added).Replace
+		again, err := aiorigin.ParsePage([]byte(edit(string(page.HTML()))), "", "")
+		if err != nil || !again.Undo("1") || !again.Undo(last) || string(again.HTML()) != edit(text) {
+			t.Errorf("with %q added, the page was not restored: %v", added, err)
+		}
+	}
+}
+
+func TestNestedListsAreNotCopiedAtEachDepth(t *testing.T) {
+	const depth = 2000
+	text := jsonLD + `{"@type":` + strings.Repeat("[", depth) + strings.Repeat(`"",`, 10_000) + `""` + strings.Repeat("]", depth) + "}</script>"
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	parsePage(t, text)
+	if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 16<<20 {
+		t.Errorf("allocated %d bytes for a page of %d", after.TotalAlloc-before.TotalAlloc, len(text))
+	}
+}
+
 func TestUndoPolicy(t *testing.T) {
 	const text = `<p ai-disclosure=ai-generated>a<p ai-disclosure=ai-generated>b<p ai-disclosure=ai-assisted>c`
 	page := parsePage(t, text)
@@ -154,12 +236,17 @@ func TestBadPagesAndPresentations(t *testing.T) {
 	govern(t, page, aiorigin.Standard())
 	governed := string(page.HTML())
 	for text, want := range map[string]string{
-		"\xff\xfe<\x00p\x00":                           "UTF-16",
-		strings.Repeat("a", aiorigin.MaxPageBytes+1):   "over the limit",
-		strings.Repeat("<div>", 600):                   "512",
-		strings.Repeat("<img>", aiorigin.MaxPageItems): "over the limit",
-		"<img>" + governed:                             "no longer fit",
-		`<ailens-note>the page's words</ailens-note>`:  "no longer fit",
+		"\xff\xfe<\x00p\x00":                                               "UTF-16",
+		strings.Repeat("a", aiorigin.MaxPageBytes+1):                       "over the limit",
+		strings.Repeat("<div>", 600):                                       "512",
+		strings.Repeat("<img>", aiorigin.MaxPageItems):                     "over the limit",
+		strings.Replace(governed, "Show it", "Show it, please", 1):         "were changed",
+		strings.Replace(governed, "}</style>", "p{color:red}}</style>", 1): "were changed",
+		`<p data-ailens="1">`:                                              "its own",
+		`<p id=a data-ailens=own>`:                                         "its own",
+		strings.Repeat("<body a>", 1001):                                   "1000 attributes",
+		`<picture><source srcset="` + strings.Repeat("data:, ", 1000) + `">` + strings.Repeat("<img>", 1000): "200000 addresses",
+		`<ailens-note>the page's words</ailens-note>`:                                                        "its own",
 	} {
 		if _, err := aiorigin.ParsePage([]byte(text), "", ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: got %v, want %q", text, err, want)

@@ -3,9 +3,7 @@ package aiorigin
 import (
 	"bytes"
 	"cmp"
-	"encoding/base64"
 	"fmt"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,14 +24,18 @@ const (
 // A finder finds the parts of a page.
 type finder struct {
 	declarations
-	probed []token
-	parts  []part
-	texts  []*strings.Builder // of each part, without the parts inside it
+	probed         []token
+	rootAttributes int
+	parts          []part
+	texts          []*strings.Builder // of each part, without the parts inside it
 }
 
 func findParts(page []byte, common Item) (parts []part, sheet int, err error) {
 	f := new(finder)
 	probes, bodyStart, sheet := f.probe(page)
+	if f.rootAttributes > maxRootAttributes {
+		return nil, 0, fmt.Errorf("the page is over the limit of %d attributes on html and body tags", maxRootAttributes)
+	}
 	root, err := html.Parse(bytes.NewReader(canon.TrimBOM(insert(page, probes))))
 	if err != nil {
 		return nil, 0, fmt.Errorf("reading the page: %w", err)
@@ -41,10 +43,13 @@ func findParts(page []byte, common Item) (parts []part, sheet int, err error) {
 	f.declarations = readDeclarations(root, common.URL)
 	common.Meta = f.meta
 	whole := common
-	whole.Kind, whole.SourceType = KindPage, f.pageType
+	whole.Kind, whole.SourceType, whole.Partial = KindPage, f.pageType, f.partial
 	f.add(part{Item: whole, note: bodyStart})
 	if f.walk(root, scope{Item: common}); len(f.parts) > MaxPageItems {
 		return nil, 0, fmt.Errorf("the page is over the limit of %d images and declaring elements", MaxPageItems)
+	}
+	if f.count > maxAddresses {
+		return nil, 0, fmt.Errorf("the page is over the limit of %d addresses of media", maxAddresses)
 	}
 	for i := range f.parts {
 		if f.parts[i].Kind != KindImage {
@@ -60,13 +65,16 @@ func findParts(page []byte, common Item) (parts []part, sheet int, err error) {
 func (f *finder) probe(page []byte) (probes []insertion, bodyStart, sheet int) {
 	inHead := []atom.Atom{atom.Html, atom.Head, atom.Meta, atom.Link, atom.Base}
 	withText := []atom.Atom{atom.Title, atom.Script, atom.Style, atom.Noscript, atom.Noframes, atom.Template}
-	probed := []atom.Atom{atom.Img, atom.Image, atom.Video, atom.Audio, atom.Svg, atom.Math, atom.Select}
+	probed := []atom.Atom{atom.Audio, atom.Svg, atom.Math, atom.Select}
 	declares := func(a html.Attribute) bool { return a.Key == disclosureAttribute || opensScope(a) }
 	bodyStart, sheet = len(page)-len(canon.TrimBOM(page)), len(page)
 	begun, depth := false, 0
 	for t := range tokens(page) {
 		probes = append(probes, defuse(t)...)
-		if t.opens() && (slices.Contains(probed, t.atom) || slices.ContainsFunc(t.attrs, declares)) {
+		if t.atom == atom.Html || t.atom == atom.Body {
+			f.rootAttributes += len(t.attrs)
+		}
+		if t.opens() && (slices.Contains(probed, t.atom) || imageAttributes[t.atom] != nil || slices.ContainsFunc(t.attrs, declares)) {
 			probes = append(probes, insertion{t.nameEnd, fmt.Sprintf(` %s="%d"`, probeAttribute, len(f.probed))})
 			f.probed = append(f.probed, token{start: t.start, nameEnd: t.nameEnd})
 		}
@@ -119,6 +127,8 @@ type scope struct {
 	part int
 	// closed is the outermost svg, math or select element, in which no note can stand.
 	closed *token
+	// sources are those that stood before it in a picture element.
+	sources []string
 }
 
 func (f *finder) add(p part) int {
@@ -133,7 +143,7 @@ func (f *finder) walk(n *html.Node, s scope) {
 		s.Attribute, s.SourceType = cmp.Or(clip(declared), `""`), "" // an empty one still hides its ancestors'
 	}
 	switch {
-	case len(f.parts) > MaxPageItems:
+	case len(f.parts) > MaxPageItems || f.count > maxAddresses:
 		return
 	case n.Type == html.TextNode:
 		f.texts[s.part].WriteString(n.Data + " ")
@@ -146,6 +156,9 @@ func (f *finder) walk(n *html.Node, s scope) {
 	}
 	for child := range n.ChildNodes() {
 		f.walk(child, s)
+		if n.DataAtom == atom.Picture && child.DataAtom == atom.Source {
+			s.sources = slices.AppendSeq(s.sources, images(child))
+		}
 	}
 }
 
@@ -154,55 +167,74 @@ func (f *finder) enter(n *html.Node, s scope, own bool) scope {
 	var tag token
 	number, _ := attribute(n.Attr, probeAttribute)
 	if i, err := strconv.Atoi(number); err == nil && i >= 0 && i < len(f.probed) {
-		tag = f.probed[i]
+		tag, f.probed[i] = f.probed[i], token{}
 	}
 	if s.closed == nil && tag.nameEnd > 0 && (n.Namespace != "" || n.DataAtom == atom.Select) {
 		s.closed = &tag
 	}
-	src := f.source(n)
-	stated := stronger(f.scopeTypes[n], f.mediaTypes[f.resolve(src)])
-	if n.DataAtom != atom.Img && !own && stated == "" {
+	kind, sources, files := f.media(n, s.sources)
+	s.sources = nil
+	stated, named, unmatched := f.scopeTypes[n], false, false
+	for _, src := range slices.Concat(sources, files) {
+		linked, sameName := f.mediaType(src)
+		stated, named = stronger(stated, linked), named || sameName
+		unmatched = unmatched || sameName && linked == "" && f.unplaced
+	}
+	if kind != KindImage && len(files) == 0 && !own && !named && stated == "" {
 		return s
 	}
 	s.SourceType = stronger(stated, s.SourceType)
 	p := part{Item: s.Item, tag: tag.nameEnd, note: cmp.Or(s.closed, &tag).start, parent: s.part, own: own}
-	p.Kind, p.Src = KindElement, src
-	if n.DataAtom == atom.Img {
-		p.Kind = KindImage
-		p.Text, _ = attribute(n.Attr, "alt")
-		if scheme, rest, _ := strings.Cut(src, ":"); strings.EqualFold(scheme, "data") {
-			p.Src, p.Image = "data:", dataOf(rest)
+	p.Kind, p.Partial, p.Src = kind, unmatched, cmp.Or(sources...)
+	p.style, _ = attribute(n.Attr, "style")
+	for _, src := range files {
+		file := Item{Src: src}
+		if isData(src) {
+			file.Src, file.Image = "data:", dataOf(src[len("data:"):])
 		}
+		if kind == KindImage && p.Src == "" {
+			p.Src, p.Image = file.Src, file.Image
+		} else {
+			p.Alternates = append(p.Alternates, file)
+		}
+	}
+	if kind == KindImage {
+		p.Text, _ = attribute(n.Attr, "alt")
 	}
 	s.part = f.add(p)
 	return s
 }
 
-// source returns the address of an image, video or sound, under any <base>.
-func (f *finder) source(n *html.Node) string {
-	if n.DataAtom != atom.Img && n.DataAtom != atom.Video && n.DataAtom != atom.Audio {
-		return ""
+// media returns an element's kind, the addresses of its video or sound, and those
+// of the images that it may show.
+func (f *finder) media(n *html.Node, inPicture []string) (kind string, sources, files []string) {
+	add := func(list []string, reference string) []string {
+		if address := f.clean(reference); address != "" && f.count <= maxAddresses {
+			return append(list, address)
+		}
+		return list
 	}
-	src, _ := attribute(n.Attr, "src")
-	if set, _ := attribute(n.Attr, "srcset"); src == "" && set != "" {
-		src = strings.TrimSuffix(strings.Fields(set)[0], ",")
+	control, _ := attribute(n.Attr, "type")
+	if n.DataAtom == atom.Source || n.DataAtom == atom.Input && !strings.EqualFold(control, "image") {
+		return KindElement, nil, nil
 	}
-	return join(f.base, src)
-}
-
-// dataOf returns the content of a data: URL, given what follows its scheme, or nil.
-func dataOf(rest string) []byte {
-	kind, content, _ := strings.Cut(rest, ",")
-	content, err := url.PathUnescape(content)
-	if err != nil {
-		return nil
+	for reference := range images(n) {
+		files = add(files, reference)
 	}
-	if !strings.HasSuffix(strings.ToLower(strings.TrimSpace(kind)), "base64") {
-		return []byte(content)
+	switch {
+	case n.DataAtom == atom.Img:
+		for _, reference := range inPicture {
+			files = add(files, reference)
+		}
+		return KindImage, nil, files
+	case n.DataAtom == atom.Video || n.DataAtom == atom.Audio:
+		for _, source := range slices.AppendSeq([]*html.Node{n}, n.ChildNodes()) {
+			if src, found := attribute(source.Attr, "src"); found && (source == n || source.DataAtom == atom.Source) {
+				sources = add(sources, src)
+			}
+		}
+	case len(files) > 0:
+		return KindImage, nil, files
 	}
-	data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.Join(strings.Fields(content), ""), "="))
-	if err != nil {
-		return nil
-	}
-	return data
+	return KindElement, sources, files
 }
