@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ailens/ailens/internal/home"
+	"github.com/ailens/ailens/internal/origin"
 	"github.com/ailens/ailens/lens"
 	"github.com/ailens/ailens/policy"
 	"github.com/ailens/ailens/policy/aiorigin"
@@ -32,10 +32,10 @@ var imageExtensions = strings.Fields(".jpg .jpeg .jfif .png .webp .avif .bmp .dn
 
 type governor struct {
 	*app
-	policy, at, url, header, outFile string
-	signers, stampers, items         []string
-	undo, printPolicy                bool
-	maxBytes                         int
+	policy, at, url, header, root, outFile string
+	signers, stampers, items               []string
+	undo, printPolicy                      bool
+	maxBytes                               int
 
 	session *lens.Session
 	waiting []aiorigin.Item
@@ -48,7 +48,7 @@ func (a *app) governCommand() *cobra.Command {
 		Use:   "govern FILE...",
 		Short: "Judge where images and pages came from, and how to show them",
 		Long: `Govern checks content credentials and other signs of AI origin in JPEG, PNG and WebP
-images, folders of them, and HTML pages. It makes no network request: run
+images, HTML pages, and folders of both. It makes no network request: run
 "ailens trust update" first, or no credential is trusted.`,
 		Example: `  ailens govern photo.jpg downloads/
   ailens govern page.html --out governed.html
@@ -64,6 +64,7 @@ images, folders of them, and HTML pages. It makes no network request: run
 	flags.StringVar(&g.at, "at", "", "judge certificates at this RFC 3339 `time` (default now)")
 	flags.StringVar(&g.url, "url", "", "the page on which the content is shown")
 	flags.StringVar(&g.header, "header", "", "the `value` of that page's AI-Disclosure header")
+	flags.StringVar(&g.root, "root", "", "the `folder` from which a page may read images (default the page's own)")
 	flags.StringVar(&g.outFile, "out", "", "write the governed page to this `file`")
 	flags.BoolVar(&g.undo, "undo", false, "restore a governed page")
 	flags.StringArrayVar(&g.items, "item", nil, "with --undo, restore only the item with this `id`")
@@ -72,7 +73,7 @@ images, folders of them, and HTML pages. It makes no network request: run
 }
 
 func (g *governor) run(ctx context.Context, files []string) error {
-	switch {
+	switch from, _ := origin.Of(g.url); {
 	case g.printPolicy:
 		text, ok := aiorigin.Rego(g.policy)
 		if !ok {
@@ -82,9 +83,11 @@ func (g *governor) run(ctx context.Context, files []string) error {
 		return nil
 	case len(files) == 0:
 		return errors.New("name an image, a folder or an HTML page")
+	case from == origin.Opaque:
+		return fmt.Errorf("--url takes a whole address such as https://news.example/, not %q", g.url)
 	case g.undo && g.outFile == "" || len(g.items) > 0 && !g.undo:
 		return errors.New("--item needs --undo, and --undo needs --out")
-	case g.outFile != "" && (len(files) > 1 || !isPage(files[0])):
+	case g.outFile != "" && (len(files) > 1 || !isPage(files[0]) || isFolder(files[0])):
 		return errors.New("--out takes one .html page")
 	case sameFile(files[0], g.outFile):
 		return errors.New("--out names the page itself; choose another file")
@@ -139,7 +142,10 @@ func hasExtension(name string, among ...string) bool {
 	return slices.Contains(among, strings.ToLower(filepath.Ext(name)))
 }
 
-func isPage(name string) bool { return hasExtension(name, ".html", ".htm") }
+func isFolder(name string) bool {
+	info, err := os.Stat(name)
+	return err == nil && info.IsDir()
+}
 
 func sameFile(a, b string) bool {
 	first, err1 := os.Stat(a)
@@ -149,30 +155,41 @@ func sameFile(a, b string) bool {
 
 // path takes one argument. Its error ends the command; a bad input only gets a row.
 func (g *governor) path(ctx context.Context, name string) error {
-	if info, err := os.Stat(name); err != nil || !info.IsDir() {
-		if isPage(name) {
-			return g.page(ctx, name)
-		}
-		return g.image(ctx, name, nil)
+	if !isFolder(name) {
+		return g.file(ctx, name)
 	}
 	found := false
 	err := fs.WalkDir(os.DirFS(name), ".", func(inside string, entry fs.DirEntry, err error) error {
 		// Dot files include the "._" twins that macOS leaves beside photos.
-		if err == nil && (entry.IsDir() || strings.HasPrefix(entry.Name(), ".") || !hasExtension(inside, imageExtensions...)) {
+		if err == nil && (entry.IsDir() || strings.HasPrefix(entry.Name(), ".") || !isPage(inside) && !hasExtension(inside, imageExtensions...)) {
 			return nil
 		}
 		found = true
-		return g.image(ctx, filepath.Join(name, inside), err)
+		file := filepath.Join(name, inside)
+		if err != nil {
+			return g.image(ctx, file, err)
+		}
+		if info, err := os.Stat(file); err == nil && !info.Mode().IsRegular() { // a pipe would never open
+			return g.image(ctx, file, errors.New("it is not a regular file"))
+		}
+		return g.file(ctx, file)
 	})
 	if err == nil && !found {
-		return g.image(ctx, name, errors.New("the folder has no image"))
+		return g.image(ctx, name, errors.New("the folder has no image or page"))
 	}
 	return err
 }
 
+func (g *governor) file(ctx context.Context, name string) error {
+	if isPage(name) {
+		return g.page(ctx, name)
+	}
+	return g.image(ctx, name, nil)
+}
+
 // image queues a file, or the reason why it cannot be read.
 func (g *governor) image(ctx context.Context, name string, unreadable error) error {
-	load := g.loader(name)
+	load := func() ([]byte, error) { return readUpTo(name, g.maxBytes) }
 	if unreadable != nil {
 		load = func() ([]byte, error) { return nil, unreadable }
 	}
@@ -180,10 +197,6 @@ func (g *governor) image(ctx context.Context, name string, unreadable error) err
 		return nil
 	}
 	return g.judgeWaiting(ctx)
-}
-
-func (g *governor) loader(name string) func() ([]byte, error) {
-	return func() ([]byte, error) { return readUpTo(name, g.maxBytes) }
 }
 
 func (g *governor) judgeWaiting(ctx context.Context) error {
@@ -196,81 +209,6 @@ func (g *governor) judgeWaiting(ctx context.Context) error {
 	}
 	g.waiting = nil
 	return cmp.Or(err, g.out.flush())
-}
-
-func (g *governor) readPage(name string) (*aiorigin.Page, error) {
-	text, err := readUpTo(name, 2*aiorigin.MaxPageBytes) // a governed page has grown
-	if err != nil {
-		return nil, err
-	}
-	return aiorigin.ParsePage(text, g.url, g.header)
-}
-
-func (g *governor) page(ctx context.Context, name string) error {
-	page, err := g.readPage(name)
-	if err != nil {
-		return g.image(ctx, name, err)
-	}
-	if err := g.judgeWaiting(ctx); err != nil {
-		return err
-	}
-	items := page.Items()
-	for i, item := range items {
-		if file, ok := localFile(name, item.Src); ok && item.Kind == aiorigin.KindImage {
-			items[i].Load = g.loader(file)
-		}
-	}
-	governed, err := g.session.Govern(ctx, items...)
-	for i, v := range governed.Verdicts {
-		g.report(governRow{File: name, Item: items[i].ID, Src: items[i].Src, Run: governed.Run.ID()}, v)
-	}
-	if err != nil || g.outFile == "" {
-		return err
-	}
-	if err := page.Apply(governed.Presentations()...); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	return os.WriteFile(g.outFile, page.HTML(), 0o666)
-}
-
-// localFile returns the file that a saved page means by src. A path from the
-// site's root is looked for beside the page.
-func localFile(page, src string) (name string, ok bool) {
-	u, err := url.Parse(src)
-	if err != nil { // browsers take a stray % as it stands
-		u = &url.URL{Path: src}
-	}
-	name = filepath.Join(filepath.Dir(page), filepath.FromSlash(u.Path))
-	if u.Scheme != "" || u.Host != "" {
-		return "", false
-	}
-	info, err := os.Stat(name)
-	return name, err == nil && info.Mode().IsRegular()
-}
-
-func (g *governor) restore(name string) error {
-	page, err := g.readPage(name)
-	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	if len(g.items) == 0 {
-		for _, p := range page.Applied() {
-			g.items = append(g.items, p.Item)
-		}
-	}
-	for _, item := range g.items {
-		if !page.Undo(item) {
-			return fmt.Errorf("%s: item %q has nothing to undo", name, item)
-		}
-	}
-	if err := os.WriteFile(g.outFile, page.HTML(), 0o666); err != nil {
-		return err
-	}
-	g.out.row(struct {
-		File   string   `json:"file"`
-		Undone []string `json:"undone"`
-	}{g.outFile, list(g.items)}, "%s: items restored: %d\n", g.outFile, len(g.items))
-	return nil
 }
 
 type governRow struct {
@@ -332,8 +270,10 @@ func (g *governor) report(row governRow, v aiorigin.Verdict) {
 }
 
 // readUpTo reads a file, or refuses it for its size.
-func readUpTo(name string, limit int) ([]byte, error) {
-	f, err := os.Open(name)
+func readUpTo(name string, limit int) ([]byte, error) { return readFrom(os.Open, name, limit) }
+
+func readFrom(open func(string) (*os.File, error), name string, limit int) ([]byte, error) {
+	f, err := open(name)
 	if err != nil {
 		return nil, err
 	}
