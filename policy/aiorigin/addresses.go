@@ -26,6 +26,7 @@ type addresses struct {
 	page     *whatwg.Url // the stand-in's root, if the page's URL is not known
 	unplaced bool        // it is not
 	count    int         // of those read; past maxAddresses, no more are
+	weight   int         // what each counts as, since each repeats the base
 }
 
 func newAddresses(pageURL, base string) (a addresses) {
@@ -33,6 +34,7 @@ func newAddresses(pageURL, base string) (a addresses) {
 	if u, err := a.base.Parse(base); err == nil {
 		a.base = u
 	}
+	a.weight = 1 + len(base)/32
 	var err error
 	if a.page, err = whatwg.Parse(pageURL); err != nil {
 		a.page, _ = whatwg.Parse(standInSite)
@@ -44,7 +46,7 @@ func newAddresses(pageURL, base string) (a addresses) {
 // clean returns a reference under any <base>, relative to the page if it was
 // relative. One that cannot be read is left as it is.
 func (a *addresses) clean(reference string) string {
-	if a.count++; a.count > maxAddresses || reference == "" || clip(reference) != reference || isData(reference) {
+	if a.count += a.weight; a.count > maxAddresses || reference == "" || clip(reference) != reference || isData(reference) {
 		return reference
 	}
 	u, err := a.base.Parse(reference)

@@ -110,6 +110,7 @@ func TestLadder(t *testing.T) {
 		aiorigin.VerifiedNonGenerative: {
 			"a capture":          {item{Image: capture.Image}, trusted, "scene-not-verified"},
 			"cropped":            {signed(plan{Parent: capture, Source: "humanEdits"}), trusted, ""},
+			"with a stray space": {createdAs(" " + specimen.IPTC + "digitalCapture"), trusted, ""},
 			"over a resemblance": {item{Image: known.Sign(lookalike, plan{Source: "print"}).Image}, trusted, ""},
 		},
 		aiorigin.LikelyAI: {

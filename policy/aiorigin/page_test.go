@@ -236,15 +236,16 @@ func TestBadPagesAndPresentations(t *testing.T) {
 	govern(t, page, aiorigin.Standard())
 	governed := string(page.HTML())
 	for text, want := range map[string]string{
-		"\xff\xfe<\x00p\x00":                                               "UTF-16",
-		strings.Repeat("a", aiorigin.MaxPageBytes+1):                       "over the limit",
-		strings.Repeat("<div>", 600):                                       "512",
-		strings.Repeat("<img>", aiorigin.MaxPageItems):                     "over the limit",
-		strings.Replace(governed, "Show it", "Show it, please", 1):         "were changed",
-		strings.Replace(governed, "}</style>", "p{color:red}}</style>", 1): "were changed",
-		`<p data-ailens="1">`:                                              "its own",
-		`<p id=a data-ailens=own>`:                                         "its own",
-		strings.Repeat("<body a>", 1001):                                   "1000 attributes",
+		"\xff\xfe<\x00p\x00":                                                                        "UTF-16",
+		strings.Repeat("a", aiorigin.MaxPageBytes+1):                                                "over the limit",
+		strings.Repeat("<div>", 600):                                                                "512",
+		strings.Repeat("<img>", aiorigin.MaxPageItems):                                              "over the limit",
+		strings.Replace(governed, "Show it", "Show it, please", 1):                                  "were changed",
+		strings.Replace(governed, "}</style>", "p{color:red}}</style>", 1):                          "were changed",
+		`<base href=` + strings.Repeat("a/", 1000) + `>` + strings.Repeat("<img src=data:,>", 4000): "long <base>",
+		`<p data-ailens="1">`:                                                                       "its own",
+		`<p id=a data-ailens=own>`:                                                                  "its own",
+		strings.Repeat("<body a>", 1001):                                                            "1000 attributes",
 		`<picture><source srcset="` + strings.Repeat("data:, ", 1000) + `">` + strings.Repeat("<img>", 1000): "200000 addresses",
 		`<ailens-note>the page's words</ailens-note>`:                                                        "its own",
 	} {

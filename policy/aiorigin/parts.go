@@ -49,7 +49,7 @@ func findParts(page []byte, common Item) (parts []part, sheet int, err error) {
 		return nil, 0, fmt.Errorf("the page is over the limit of %d images and declaring elements", MaxPageItems)
 	}
 	if f.count > maxAddresses {
-		return nil, 0, fmt.Errorf("the page is over the limit of %d addresses of media", maxAddresses)
+		return nil, 0, fmt.Errorf("the page is over the limit of %d addresses of media, or fewer under a long <base>", maxAddresses)
 	}
 	for i := range f.parts {
 		if f.parts[i].Kind != KindImage {

@@ -71,7 +71,7 @@ func sourceType(value string) term {
 }
 
 // standardType reports whether a source type is named as IPTC's or C2PA's.
-var standardType = regexp.MustCompile(`(?i)^(https?://(cv\.iptc\.org/newscodes|c2pa\.org)/digitalsourcetype/|digsrctype:|c2pa\.)\w+$`).MatchString
+var standardType = regexp.MustCompile(`(?i)^\s*(https?://(cv\.iptc\.org/newscodes|c2pa\.org)/digitalsourcetype/|digsrctype:|c2pa\.)\w+\s*$`).MatchString
 
 func disclosure(value string) term { return disclosures.find(value) }
 
