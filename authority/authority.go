@@ -36,6 +36,7 @@ var (
 	ErrUntrustedApprover error = refusal.Name("untrusted-approver")
 	ErrWorkerUnavailable error = refusal.Name("worker-unavailable")
 	ErrOutcomeUnknown    error = refusal.Name("outcome-unknown")
+	ErrOutcomeKnown      error = refusal.Name("outcome-not-unknown")
 	ErrTooManyRequests   error = refusal.Name("too-many-requests")
 	ErrLeaseHeld         error = refusal.Name("lease-held")
 	ErrLeaseLost         error = refusal.Name("lease-lost")

@@ -41,13 +41,18 @@ func CheckSignature(g trace.Grant) error {
 }
 
 // Check checks that a grant was signed by one of the approvers, and claims to be
-// from no one, and no group, that its key may not speak for.
+// from no one, and no group, that its key may not speak for. A withdrawn key
+// passes only for a grant that a trace shows to have been used before then.
 func (list Approvers) Check(g trace.Grant) error {
 	i := slices.IndexFunc(list, func(a Approver) bool { return a.Key == g.Key })
 	if i < 0 {
 		return fmt.Errorf("%w: the key of %.80q is not among the trusted ones", ErrUntrustedApprover, g.Subject)
 	}
-	if a := list[i]; !a.Vouches {
+	a := list[i]
+	if !a.Withdrawn.IsZero() && (g.Used.IsZero() || !g.Used.Before(a.Withdrawn)) {
+		return fmt.Errorf("%w: the key of %q was withdrawn at %s", ErrUntrustedApprover, a.Name, a.Withdrawn.Format(time.RFC3339))
+	}
+	if !a.Vouches {
 		if g.Subject != a.Name {
 			return fmt.Errorf("%w: the key of %q may not speak for %.80q", ErrUntrustedApprover, a.Name, g.Subject)
 		}

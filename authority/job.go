@@ -135,7 +135,7 @@ func (t *txn) finish(r *record, output json.RawMessage, failure error) {
 		state, r.Message = Failed, failure.Error()
 	}
 	finished := r.job()
-	finished.Outcome, finished.OutputBytes = string(state), len(output)
+	finished.Outcome, finished.OutputBytes, finished.By = string(state), len(output), r.ResolvedBy
 	t.log(r, trace.Draft{Type: trace.JobFinished, Data: finished, Content: struct {
 		Output  trace.Text `json:"output,omitempty"`
 		Message string     `json:"message,omitempty"`

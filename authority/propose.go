@@ -23,6 +23,9 @@ type Proposal struct {
 	// allows or denies, the effect needs approval: anyone's, and each quorum's.
 	Decision trace.Decision
 	Quorums  []trace.Quorum
+	// Budgets are charged if the effect starts without approval. If one would be
+	// exceeded, the request becomes [Pending] at that point.
+	Budgets []Budget
 	// Refusal, if set, is the host's own reason not to go on, such as the text
 	// of a denial. It must match [ErrRefused].
 	Refusal error
@@ -71,7 +74,11 @@ func (a *Authority) propose(ctx context.Context, given Proposal, run func(*txn, 
 	step := func(t *txn) (*record, error) {
 		r, err := t.propose(p)
 		if ran = err == nil && run != nil && !r.Joined && r.State.Ready(); ran {
-			err = t.refuse(r, run(t, r))
+			if err = run(t, r); errors.Is(err, ErrPending) { // over a budget
+				ran = false
+				return r, nil
+			}
+			err = t.refuse(r, err)
 		}
 		return r, err
 	}
@@ -91,6 +98,11 @@ func (a *Authority) prepare(given Proposal) (p proposal, err error) {
 	}
 	if p.Refusal == nil && p.Decision.Denies() {
 		p.Refusal = refusal.PolicyDenied
+	}
+	for _, b := range p.Budgets {
+		if err := b.check(); err != nil {
+			return p, err
+		}
 	}
 	if p.Effect, err = given.Effect.canonical(); err != nil {
 		return p, err
@@ -124,7 +136,7 @@ func (a *Authority) idempotencyKey(key string, e Effect) string {
 // effect's actor and target, or "". It is for a redelivered call that can no
 // longer be made into a proposal, because its tool has changed.
 func (a *Authority) Recall(ctx context.Context, key string, e Effect) (string, error) {
-	ids, err := view(ctx, a, func(reader Reader) ([]string, error) { return reader.Find(a.idempotencyKey(key, e)) })
+	ids, err := view(ctx, a, func(reader Viewer) ([]string, error) { return reader.Find(a.idempotencyKey(key, e)) })
 	return cmp.Or(ids...), err
 }
 
@@ -186,7 +198,7 @@ func (t *txn) open(p proposal, earlier *record) (*record, error) {
 	}
 
 	state := Allowed
-	r.Expires = t.now.Add(t.limits.GrantTTL)
+	r.Expires, r.Budgets = t.now.Add(t.limits.GrantTTL), p.Budgets
 	r.addQuorums(p.Quorums)
 	if r.Held = !p.Decision.Allows() || earlier != nil || len(r.Quorums) > 0; r.Held {
 		state, r.Expires = Pending, t.now.Add(t.limits.RequestTTL)

@@ -23,7 +23,9 @@ type record struct {
 	// and with its paths unresolved.
 	SentDigest string `json:"sentDigest"`
 	// Keys maps each idempotency key that led here to the call it came with.
-	Keys map[string]string `json:"keys,omitempty"`
+	Keys    map[string]string `json:"keys,omitempty"`
+	Budgets []Budget          `json:"budgets,omitempty"` // to be charged at the start
+	Updated time.Time         `json:"updated"`
 
 	Held       bool      `json:"held,omitzero"`      // it needs approval; nothing lifts that
 	Forbidden  bool      `json:"forbidden,omitzero"` // the latest decision was a deny
@@ -60,12 +62,15 @@ func (r *record) row() (Row, error) {
 	if !r.Held && !r.State.Open() && len(r.Keys) == 0 {
 		kept.Args, kept.Paths, kept.Details, kept.Output, kept.Message = nil, nil, Details{}, nil, ""
 	}
+	if r.Held || !r.State.Open() {
+		kept.Budgets = nil
+	}
 	body, err := json.Marshal(&kept, recordOptions)
 	return Row{ID: r.ID, Version: r.version, Keys: r.lookupKeys(), Due: r.due(), Body: body}, err
 }
 
-// The keys by which records are found.
-const pendingKey = "pending"
+// The keys by which records are found. Those that wait for a person have their
+// state as one.
 
 // The same effect on another page is another call: a tool may read its route.
 func joinKey(digest, url string) string {
@@ -83,6 +88,9 @@ func (r *record) lookupKeys() []string {
 			keys = append(keys, key)
 		}
 	}
+	if r.State == Pending || r.State == Unknown {
+		keys = append(keys, string(r.State))
+	}
 	if !r.Held {
 		return keys
 	}
@@ -90,8 +98,6 @@ func (r *record) lookupKeys() []string {
 		keys = append(keys, slices.Compact([]string{joinKey(r.Digest, r.URL), joinKey(r.SentDigest, r.URL)})...)
 	}
 	switch {
-	case r.State == Pending:
-		keys = append(keys, actorKey(r.Actor), pendingKey)
 	case r.State.Open():
 		keys = append(keys, actorKey(r.Actor))
 	case r.State.Started():

@@ -1,6 +1,7 @@
 package authority
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -41,6 +42,8 @@ func (t *txn) matchOne(id, key string, p proposal) (*record, error) {
 		r, err = t.load(r.ReplacedBy)
 	}
 	switch {
+	case errors.Is(err, ErrUnknownRequest): // its edit has been pruned
+		return nil, nil
 	case err != nil:
 		return nil, err
 	case !slices.Contains(first.lookupKeys(), key): // it lapsed just now
@@ -125,6 +128,9 @@ func (t *txn) reconsider(r *record, p proposal) error {
 	case p.digest != r.Digest:
 		t.close(r, Revoked, fmt.Errorf("%w: the call now leads to another effect than the one in the request", ErrDigestMismatch), "")
 		return r.Err()
+	}
+	if len(p.Budgets) > 0 {
+		r.Budgets = p.Budgets
 	}
 	added := r.addQuorums(p.Quorums)
 	r.Held = r.Held || !p.Decision.Allows() || len(added) > 0

@@ -79,12 +79,13 @@ type Request struct {
 	ReplacedBy string `json:"replacedBy,omitempty"` // the edit that replaced this one
 	Repeats    string `json:"repeats,omitempty"`    // an earlier request that started the same effect
 
-	Job     string          `json:"job,omitempty"`
-	Worker  string          `json:"worker,omitempty"`
-	Attempt int             `json:"attempt,omitempty"` // counts leases, and fences off all but the last
-	Output  json.RawMessage `json:"output,omitempty"`
-	Refusal string          `json:"refusal,omitempty"` // the name of the refusal that ended it
-	Message string          `json:"message,omitempty"` // the text of that refusal, or of the tool's error
+	Job        string          `json:"job,omitempty"`
+	Worker     string          `json:"worker,omitempty"`
+	Attempt    int             `json:"attempt,omitempty"`    // counts leases, and fences off all but the last
+	ResolvedBy string          `json:"resolvedBy,omitempty"` // the person who gave the outcome, if the worker did not
+	Output     json.RawMessage `json:"output,omitempty"`
+	Refusal    string          `json:"refusal,omitempty"` // the name of the refusal that ended it
+	Message    string          `json:"message,omitempty"` // the text of that refusal, or of the tool's error
 }
 
 // Err returns what went wrong with the request: the refusal that ended it, or

@@ -13,6 +13,7 @@ import (
 // Start consumes a request's approval and starts its one job, provided that
 // effect is the one requested. The caller then performs [Job.Args] and calls
 // [Job.Finish]. The job is kept alive until then, or until ctx ends.
+// An allowed request that would exceed a budget gives [ErrPending], and awaits approval.
 func (a *Authority) Start(ctx context.Context, id string, effect Effect) (*Job, error) {
 	return a.start(ctx, id, effect, func(t *txn, r *record) error { return t.lease(r, "host") })
 }
@@ -148,10 +149,12 @@ func (t *txn) release(r *record) {
 
 // start is START, for a ready request under a lease.
 func (t *txn) start(r *record) error {
+	pay := t.charge
 	if r.Held {
-		if err := t.consume(r); err != nil {
-			return err
-		}
+		pay = t.consume
+	}
+	if err := pay(r); err != nil {
+		return err
 	}
 	started := r.job()
 	started.Digest = r.Digest

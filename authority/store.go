@@ -13,11 +13,12 @@ type Store interface {
 	// Salt returns random bytes that were fixed when the store was created.
 	Salt() []byte
 	// View calls read outside any transaction.
-	View(ctx context.Context, read func(Reader) error) error
+	View(ctx context.Context, read func(Viewer) error) error
 	// Update calls change while no other can run on what it reads, and applies
 	// its writes, all or none. It returns nil only once they are durable. It may
-	// call change again after a conflict. Once change has been called, Update
-	// sees the matter through even if ctx ends.
+	// call change more than once, and only the last call counts. If it gives up
+	// because ctx has ended, it has written nothing. After an error from the store
+	// itself, the writes may or may not have been applied.
 	Update(ctx context.Context, change func(Reader) (Writes, error)) error
 	// Watch returns a channel that is signalled, until ctx ends, after any
 	// process logs a change of state for the run, or for any run if it is "".
@@ -25,7 +26,7 @@ type Store interface {
 	Watch(ctx context.Context, run string) (<-chan struct{}, error)
 }
 
-// A Reader reads a [Store]. It is valid only in the call that it was passed to.
+// A Reader reads the rows of a [Store]. It is valid only in the call that it was passed to.
 type Reader interface {
 	// Now returns the store's time, by which every deadline is judged.
 	Now() time.Time
@@ -35,6 +36,11 @@ type Reader interface {
 	Find(key string) ([]string, error)
 	// Count returns how many rows have a key.
 	Count(key string) (int, error)
+}
+
+// A Viewer also reads what no transaction depends on.
+type Viewer interface {
+	Reader
 	// Due returns the ID and Due of the rows that fall due first, in that order.
 	Due(limit int) ([]Row, error)
 	// Changes returns the entries after a position that have a State, in
@@ -52,9 +58,12 @@ type Reader interface {
 type Writes struct {
 	Rows    []Row
 	Entries []Entry
+	// Drop names rows and runs to delete. Runs go only together with an entry that
+	// says so, which keeps the highest position in use.
+	Drop []string
 }
 
-// A Row is the current state of a request.
+// A Row is the current state of a request, or of a budget.
 type Row struct {
 	ID string
 	// Version counts the writes so far. A write gives the Version that it read,

@@ -2,6 +2,7 @@ package authority
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,18 +35,29 @@ func (a *Authority) Append(ctx context.Context, events []trace.Event) error {
 		entry.Events = e.AppendLine(entry.Events)
 	}
 	return a.store.Update(ctx, func(reader Reader) (Writes, error) {
-		row, err := reader.Row(entry.Run)
-		if row.ID != "" {
-			err = fmt.Errorf("authority: run %s belongs to a request", row.ID)
+		request, err1 := reader.Row(entry.Run)
+		row, err2 := reader.Row(hostRunID(entry.Run))
+		switch err := cmp.Or(err1, err2); {
+		case err != nil:
+			return Writes{}, err
+		case request.ID != "":
+			return Writes{}, fmt.Errorf("authority: run %s belongs to a request", entry.Run)
+		case row.ID == "" && entry.Seq != 1:
+			return Writes{}, fmt.Errorf("authority: run %s was pruned, or its first events were never appended", entry.Run)
 		}
-		return Writes{Entries: []Entry{entry}}, err
+		row.ID, row.Body = hostRunID(entry.Run), reader.Now().UTC().AppendFormat(nil, time.RFC3339Nano)
+		return Writes{Rows: []Row{row}, Entries: []Entry{entry}}, nil
 	})
 }
+
+// hostRunID names the row that says when a host last added to a run. With it,
+// pruning can never leave the end of a chain without its beginning.
+func hostRunID(run string) string { return "run:" + run }
 
 // Runs returns the IDs of up to limit runs, newest first. To go on from an
 // earlier answer, pass its last ID as before.
 func (a *Authority) Runs(ctx context.Context, before string, limit int) ([]string, error) {
-	return view(ctx, a, func(reader Reader) ([]string, error) { return reader.Runs(before, limit) })
+	return view(ctx, a, func(reader Viewer) ([]string, error) { return reader.Runs(before, limit) })
 }
 
 // Events yields the events of a run, or of all runs if it is "", in the order
@@ -56,11 +68,13 @@ func (a *Authority) Events(ctx context.Context, run string) iter.Seq2[trace.Even
 		stop := errors.New("stop")
 		_, _, err := a.sweep(ctx)
 		if err == nil {
-			err = a.scan(ctx, run, func(e trace.Event) error {
-				if found = true; !yield(e, nil) {
-					return stop
-				}
-				return nil
+			err = a.store.View(ctx, func(v Viewer) error {
+				return scan(v, run, func(e trace.Event) error {
+					if found = true; !yield(e, nil) {
+						return stop
+					}
+					return nil
+				})
 			})
 		}
 		if err == nil && !found {
@@ -72,24 +86,22 @@ func (a *Authority) Events(ctx context.Context, run string) iter.Seq2[trace.Even
 	}
 }
 
-func (a *Authority) scan(ctx context.Context, run string, each func(trace.Event) error) error {
-	return a.store.View(ctx, func(reader Reader) error {
-		for lines, err := range reader.Events(run) {
-			if err != nil {
+func scan(v Viewer, run string, each func(trace.Event) error) error {
+	for lines, err := range v.Events(run) {
+		if err != nil {
+			return err
+		}
+		for line := range bytes.Lines(lines) {
+			var e trace.Event
+			if err := json.Unmarshal(line, &e); err != nil {
+				return fmt.Errorf("authority: an event in the store is damaged: %w", err)
+			}
+			if err := each(e); err != nil {
 				return err
 			}
-			for line := range bytes.Lines(lines) {
-				var e trace.Event
-				if err := json.Unmarshal(line, &e); err != nil {
-					return fmt.Errorf("authority: an event in the store is damaged: %w", err)
-				}
-				if err := each(e); err != nil {
-					return err
-				}
-			}
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 // Export writes [Authority.Events] in the form that [trace.Verify] reads, and

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ailens/ailens/internal/canon"
 )
@@ -24,6 +25,9 @@ type Approver struct {
 	Groups []string `json:"groups,omitempty"`
 	// Vouches lets the key sign for any person and group, as a chat bot's must.
 	Vouches bool `json:"vouches,omitempty"`
+	// Withdrawn, if set, says that the key can start nothing. A trace in which its
+	// grants were used before that time still verifies.
+	Withdrawn time.Time `json:"withdrawn,omitzero"`
 }
 
 // Approvers is a fixed [Trust].
@@ -62,13 +66,16 @@ func (a Approver) String() string {
 	if a.Vouches {
 		fields = append(fields, "vouches")
 	}
+	if !a.Withdrawn.IsZero() {
+		fields = append(fields, "withdrawn="+a.Withdrawn.UTC().Format(time.RFC3339Nano))
+	}
 	return strings.Join(fields, " ")
 }
 
 // ParseApprovers reads one approver a line, passing over blank lines and
 // comments, which start with #:
 //
-//	ailens-approver-v1 KEY NAME [groups=A,B] [vouches]
+//	ailens-approver-v1 KEY NAME [groups=A,B] [vouches] [withdrawn=TIME]
 func ParseApprovers(text []byte) (Approvers, error) {
 	var list Approvers
 	for i, line := range strings.Split(string(canon.TrimBOM(text)), "\n") {
@@ -102,14 +109,18 @@ func parseApprover(fields []string) (Approver, error) {
 	}
 	a := Approver{Key: fields[1], Name: fields[2]}
 	for _, option := range fields[3:] {
-		name, groups, _ := strings.Cut(option, "=")
+		name, value, _ := strings.Cut(option, "=")
 		switch {
-		case strings.EqualFold(name, "groups") && groups != "":
-			a.Groups = append(a.Groups, strings.FieldsFunc(groups, func(r rune) bool { return r == ',' })...)
+		case strings.EqualFold(name, "groups") && value != "":
+			a.Groups = append(a.Groups, strings.FieldsFunc(value, func(r rune) bool { return r == ',' })...)
 		case strings.EqualFold(option, "vouches"):
 			a.Vouches = true
+		case strings.EqualFold(name, "withdrawn"):
+			if a.Withdrawn, _ = time.Parse(time.RFC3339, strings.ToUpper(value)); a.Withdrawn.IsZero() {
+				return Approver{}, fmt.Errorf("%.40q is not a time such as 2027-01-31T12:00:00Z", value)
+			}
 		default:
-			return Approver{}, fmt.Errorf(`%.40q is neither "groups=A,B" nor "vouches"; names and groups have no spaces`, option)
+			return Approver{}, fmt.Errorf(`%.40q is none of "groups=A,B", "vouches" and "withdrawn=TIME"; names and groups have no spaces`, option)
 		}
 	}
 	return a, nil

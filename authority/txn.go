@@ -20,6 +20,8 @@ type txn struct {
 	reader  Reader
 	now     time.Time
 	records []*record
+	ledgers []*ledger
+	drop    []string
 	logged  []trace.Event // kept only for OnEvent
 	err     error         // the first failure to make an event
 }
@@ -61,6 +63,7 @@ func (a *Authority) updateRequest(ctx context.Context, id string, step func(*txn
 func (t *txn) writes() (w Writes, err error) {
 	for _, r := range t.records {
 		if r.dirty && r.State != "" {
+			r.Updated = t.now
 			row, err := r.row()
 			if err != nil {
 				return Writes{}, err
@@ -75,6 +78,13 @@ func (t *txn) writes() (w Writes, err error) {
 			w.Entries = append(w.Entries, entry)
 		}
 	}
+	for _, l := range t.ledgers {
+		if l.dirty {
+			row, err := l.row()
+			w.Rows, t.err = append(w.Rows, row), cmp.Or(t.err, err)
+		}
+	}
+	w.Drop = t.drop
 	return w, t.err
 }
 
@@ -100,12 +110,25 @@ func (t *txn) load(id string) (*record, error) {
 	return r, nil
 }
 
+// loadEach passes over a request that has been pruned since it was listed. It goes
+// on past an error, so that a store can fetch all the rows together.
+func (t *txn) loadEach(rows []Row, each func(*record)) (failure error) {
+	for _, row := range rows {
+		if r, err := t.load(row.ID); err == nil {
+			each(r)
+		} else if !errors.Is(err, ErrUnknownRequest) {
+			failure = cmp.Or(failure, err)
+		}
+	}
+	return failure
+}
+
 func readRecord(reader Reader, id string) (*record, error) {
 	row, err := reader.Row(id)
 	if err != nil {
 		return nil, err
 	}
-	if row.ID == "" {
+	if row.ID == "" || strings.Contains(id, ":") { // as the IDs of other rows do
 		return nil, fmt.Errorf("%w: there is no request %.40q", ErrUnknownRequest, id)
 	}
 	return decodeRecord(row)
@@ -146,6 +169,9 @@ func (t *txn) log(r *record, d trace.Draft) trace.Event {
 	d.Cause = r.Run.Seq
 	if r.events == nil {
 		d.Cause, r.first = r.Cause, r.Run.Seq+1
+		if r.first == 1 { // several will follow, while other writers wait
+			r.events = make([]byte, 0, 4<<10)
+		}
 	}
 	e, err := r.Run.Append(d)
 	t.err = cmp.Or(t.err, err)

@@ -21,7 +21,7 @@ func (a *Authority) Get(ctx context.Context, id string) (Request, error) {
 // get also returns how long the record will stay as it is if no one acts. It
 // writes only if a deadline has passed.
 func (a *Authority) get(ctx context.Context, id string) (r *record, calm time.Duration, err error) {
-	err = a.store.View(ctx, func(reader Reader) (err error) {
+	err = a.store.View(ctx, func(reader Viewer) (err error) {
 		if r, err = readRecord(reader, id); err == nil {
 			calm = until(r.due(), reader.Now())
 		}
@@ -47,11 +47,15 @@ func until(due, now time.Time) time.Duration {
 
 // Pending yields the requests that await a person, oldest first.
 func (a *Authority) Pending(ctx context.Context) iter.Seq2[Request, error] {
+	return a.inState(ctx, Pending)
+}
+
+func (a *Authority) inState(ctx context.Context, state State) iter.Seq2[Request, error] {
 	return func(yield func(Request, error) bool) {
-		ids, err := view(ctx, a, func(reader Reader) ([]string, error) { return reader.Find(pendingKey) })
+		ids, err := view(ctx, a, func(reader Viewer) ([]string, error) { return reader.Find(string(state)) })
 		for i := 0; err == nil && i < len(ids); i++ {
 			var req Request
-			if req, err = a.Get(ctx, ids[i]); req.State == Pending && !yield(req, nil) {
+			if req, err = a.Get(ctx, ids[i]); req.State == state && !yield(req, nil) {
 				return
 			}
 		}
@@ -111,7 +115,7 @@ func (a *Authority) Follow(ctx context.Context, after int64) iter.Seq2[Change, e
 			var calm time.Duration
 			var entries []Entry
 			if _, calm, err = a.sweep(ctx); err == nil {
-				entries, err = view(ctx, a, func(reader Reader) ([]Entry, error) { return reader.Changes(after, pageSize) })
+				entries, err = view(ctx, a, func(reader Viewer) ([]Entry, error) { return reader.Changes(after, pageSize) })
 			}
 			for _, e := range entries {
 				if after = e.Position; !yield(Change{e.Position, e.Run, e.State}, nil) {
@@ -129,37 +133,30 @@ func (a *Authority) Follow(ctx context.Context, after int64) iter.Seq2[Change, e
 // sweep records the deadlines that have passed, and returns the time to the next.
 func (a *Authority) sweep(ctx context.Context) (expired int, calm time.Duration, err error) {
 	for {
-		var overdue []string
-		err = a.store.View(ctx, func(reader Reader) error {
+		var overdue []Row
+		err = a.store.View(ctx, func(reader Viewer) error {
 			rows, err := reader.Due(pageSize)
 			calm = until(time.Time{}, reader.Now())
 			for _, row := range rows {
 				if calm = until(row.Due, reader.Now()); calm > 0 {
 					break
 				}
-				overdue = append(overdue, row.ID)
+				overdue = append(overdue, row)
 			}
 			return err
 		})
 		if err != nil || overdue == nil {
 			return expired, calm, err
 		}
-		_, err = a.update(ctx, func(t *txn) (*record, error) {
-			for _, id := range overdue {
-				if _, err := t.load(id); err != nil {
-					return nil, err
-				}
-			}
-			return nil, nil
-		})
+		_, err = a.update(ctx, func(t *txn) (*record, error) { return nil, t.loadEach(overdue, func(*record) {}) })
 		if expired += len(overdue); err != nil {
 			return expired, 0, err
 		}
 	}
 }
 
-func view[T any](ctx context.Context, a *Authority, read func(Reader) (T, error)) (value T, err error) {
-	err = a.store.View(ctx, func(reader Reader) (err error) {
+func view[T any](ctx context.Context, a *Authority, read func(Viewer) (T, error)) (value T, err error) {
+	err = a.store.View(ctx, func(reader Viewer) (err error) {
 		value, err = read(reader)
 		return err
 	})

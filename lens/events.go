@@ -33,6 +33,9 @@ func (l *Lens) proposal(v Verdict, who facts, size int) authority.Proposal {
 	for _, q := range v.Decision.Quorums {
 		p.Quorums = append(p.Quorums, trace.Quorum(q))
 	}
+	for _, b := range v.Decision.Budgets {
+		p.Budgets = append(p.Budgets, authority.Budget(b))
+	}
 	if v.first.Rewrites() {
 		p.Events = append(p.Events, trace.Draft{
 			Type: trace.PolicyDecided, Data: recorded(v.first), Content: authority.Details{Reasons: v.first.Reasons},

@@ -52,6 +52,7 @@ type Decision struct {
 	Action  string   // what the strongest matching transform asks for
 	Reasons []string // those of the rules of Class, sorted
 	Quorums []Quorum // who must approve, where a rule asks for more than anyone
+	Budgets []Budget // what the call is charged to, if it runs without approval
 	// Version is the policy's own "version" rule, or else its bundle's revision.
 	Version string
 	Digest  string // of the policy's files
@@ -99,7 +100,7 @@ func (d Decision) LiteralReasons() []string {
 func (d *Decision) read(result []compiled.Member, actions []string) error {
 	var name ast.String
 	var reasons *ast.Array
-	var approvals, transforms []*ast.Term
+	var approvals, transforms, budgets []*ast.Term
 	for _, member := range result {
 		switch value := member.Value.Value; member.Key.Value.(ast.String) {
 		case "class":
@@ -110,6 +111,8 @@ func (d *Decision) read(result []compiled.Member, actions []string) error {
 			approvals = value.(ast.Set).Slice()
 		case "transforms":
 			transforms = value.(ast.Set).Slice()
+		case "budgets":
+			budgets = value.(ast.Set).Slice()
 		}
 	}
 	class := slices.Index(classNames, string(name))
@@ -134,6 +137,11 @@ func (d *Decision) read(result []compiled.Member, actions []string) error {
 	for _, entry := range transforms {
 		if err := withObject(entry, func(object map[string]any) error { return d.readTransform(object, actions) }); err != nil {
 			return fmt.Errorf("transform: %w", err)
+		}
+	}
+	for _, entry := range budgets {
+		if err := withObject(entry, d.readBudget); err != nil {
+			return fmt.Errorf("budget: %w", err)
 		}
 	}
 	return nil

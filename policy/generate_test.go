@@ -170,12 +170,14 @@ func (g *generator) policy() string {
 		switch {
 		case class == "transform":
 			later = `{"action": "rewrite", "args": {"n": <any>}, "reason": "t"}`
+		case class == "budget":
+			later = `{"key": "k", "amount": <num>, "max": 5, "window": "1h"}`
 		case class == "require_approval" && g.IntN(4) == 0:
 			later = `{"reason": <reason>, "approvers": <num>}`
 		case g.IntN(3) == 0:
 			rule = class + ` if { <body> }`
 		}
-		for range g.IntN(map[string]int{"deny": 3, "require_approval": 3, "transform": 2, "allow": 6}[class]) {
+		for range g.IntN(map[string]int{"deny": 3, "require_approval": 3, "transform": 2, "allow": 6, "budget": 2}[class]) {
 			text += g.scope(rule, later, 0) + "\n"
 		}
 	}

@@ -11,13 +11,13 @@ import (
 )
 
 // deciding are the rules that a policy answers with.
-var deciding = []string{"deny", "require_approval", "transform", "allow"}
+var deciding = []string{"deny", "require_approval", "transform", "allow", "budget"}
 
 // orderingFile is the module that ranks the classes. It is added to every
 // policy, and written into built bundles so that stock OPA decides alike.
 const orderingFile = "lens_decision.rego"
 
-var errShape = errors.New("allow, deny and require_approval must be booleans or sets of reasons, and transform a set of objects")
+var errShape = errors.New("allow, deny and require_approval must be booleans or sets of reasons, and transform and budget sets of objects")
 
 //go:embed ordering.tmpl
 var orderingText string

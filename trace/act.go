@@ -13,17 +13,35 @@ const (
 	PolicyDecided    = "policy.decided"    // [Decision]
 	RequestOpened    = "request.opened"    // [Request]
 	RequestJoined    = "request.joined"    // [Request]: the call was made again, or resumed
+	RequestHeld      = "request.held"      // [Request]: it was allowed, but now needs approval
 	RequestGranted   = "request.granted"   // [Grant]
 	RequestClosed    = "request.closed"    // [Refusal]: it can no longer start
 	GrantDiscarded   = "grant.discarded"   // [Grants]
 	JobLeased        = "job.leased"        // [Job]
 	JobReleased      = "job.released"      // [Job]: the lease ended before the start
 	GrantConsumed    = "grant.consumed"    // [Grants]
+	BudgetCharged    = "budget.charged"    // [Budgets]
+	BudgetExceeded   = "budget.exceeded"   // [Budgets]
 	JobStarted       = "job.started"       // [Job]
 	JobCancelled     = "job.cancelled"     // [Job]: the worker was asked to stop
 	JobFinished      = "job.finished"      // [Job]
 	CallRefused      = "call.refused"      // [Refusal]: one attempt was turned away
 )
+
+// StorePruned is the one event of a run that tells of others' deletion. Its data
+// is a [Pruned].
+const StorePruned = "store.pruned"
+
+// Pruned counts deleted runs, in none of which anything happened after Before.
+type Pruned struct {
+	Runs   int       `json:"runs"`
+	Before time.Time `json:"before"`
+}
+
+// Budgets names budgets by salted digests. Their keys and amounts are content.
+type Budgets struct {
+	Digests []string `json:"budgets"`
+}
 
 // A Proposal describes model output without quoting it.
 type Proposal struct {
@@ -83,6 +101,8 @@ type Grant struct {
 	// Key and Signature are Ed25519, in unpadded URL-safe base64.
 	Key       string `json:"key"`
 	Signature string `json:"signature,omitempty"`
+	// Used is when it was consumed. Only verification sets it, for CheckGrant.
+	Used time.Time `json:"-"`
 }
 
 // Grants names grants by ID.
@@ -131,6 +151,7 @@ type Job struct {
 	// Outcome is "completed", "failed" or "outcome-unknown".
 	Outcome     string `json:"outcome,omitempty"`
 	OutputBytes int    `json:"outputBytes,omitempty"`
+	By          string `json:"by,omitempty"` // the person who gave the outcome, if the worker did not
 }
 
 // A Refusal gives the stable name of a refusal.

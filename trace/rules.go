@@ -51,7 +51,7 @@ type terms struct {
 // authority may write those in a request's run.
 func Judged(eventType string) bool {
 	prefix, _, _ := strings.Cut(eventType, ".")
-	return slices.Contains([]string{"policy", "request", "grant", "job"}, prefix)
+	return slices.Contains([]string{"policy", "request", "grant", "budget", "job"}, prefix)
 }
 
 // step checks that e may follow the run's history, and adds it. Types that it
@@ -74,6 +74,8 @@ func (h *history) step(e Event, checkGrant func(Grant) error) error {
 			h.request.Quorums = append(h.request.Quorums, r.Quorums...)
 			return nil
 		})
+	case RequestHeld:
+		return apply(h, e, open, h.holding)
 	case RequestGranted:
 		return apply(h, e, open, h.granted)
 	case GrantDiscarded:
@@ -127,6 +129,14 @@ func (h *history) opening(e Event, r Request) error {
 	return nil
 }
 
+func (h *history) holding(_ Event, r Request) error {
+	if h.held {
+		return errors.New("the request needs approval already")
+	}
+	h.held, h.request.Expires = true, r.Expires
+	return nil
+}
+
 func (h *history) granted(e Event, g Grant) error {
 	if g.Request != e.Run || g.Digest != h.request.Digest || g.Opened != h.opened {
 		return errors.New("the grant is for another request or effect")
@@ -160,6 +170,7 @@ func (h *history) consuming(e Event, used Grants, checkGrant func(Grant) error) 
 			return fmt.Errorf("grant %.40q was never given", id)
 		}
 		g := h.grants[i]
+		g.Used = e.Time
 		if !e.Time.Before(g.Expires) {
 			return fmt.Errorf("grant %.40q had expired", id)
 		}

@@ -59,6 +59,10 @@ func (s *Summary) Add(e Event) {
 		if s.Tool, s.Outcome = s.request.Tool, "allowed"; s.request.Held {
 			s.Outcome = "awaiting-approval"
 		}
+	case RequestHeld:
+		s.Outcome = "awaiting-approval"
+	case StorePruned:
+		s.Outcome = "pruned"
 	case RequestGranted:
 		if s.grants = append(s.grants, DataOf[Grant](e)); s.request.ApprovedBy(s.grants) {
 			s.Outcome = "approved"

@@ -54,6 +54,7 @@ type Coordinator struct {
 	mu      sync.RWMutex
 	workers map[match][]*Worker
 	running sync.Map // request ID to context.CancelFunc
+	drain   drain
 }
 
 // New returns a Coordinator with no workers.
@@ -100,7 +101,12 @@ func (c *Coordinator) match(e authority.Effect) []*Worker {
 // them apart. With no worker it is [authority.ErrWorkerUnavailable], and any
 // grant is intact.
 func (c *Coordinator) Submit(ctx context.Context, p authority.Proposal) (authority.Request, error) {
-	req, job, w, err := c.start(ctx, p, c.match(p.Effect))
+	var workers []*Worker
+	if c.drain.enter() {
+		defer c.drain.leave()
+		workers = c.match(p.Effect)
+	}
+	req, job, w, err := c.start(ctx, p, workers)
 	if job != nil {
 		return c.run(ctx, job, w)
 	}
@@ -122,6 +128,9 @@ func (c *Coordinator) start(ctx context.Context, p authority.Proposal, workers [
 	switch {
 	case ctx.Err() != nil && job == nil && req.State == authority.Allowed: // it lapses with its caller
 		return req, nil, nil, errors.Join(ctx.Err(), c.authority.Cancel(context.WithoutCancel(ctx), req.ID))
+	case errors.Is(err, authority.ErrPending): // over a budget
+		req, err = c.authority.Get(ctx, req.ID)
+		return req, nil, nil, err
 	case unready == nil:
 		return req, job, workers[0], err
 	}

@@ -75,6 +75,12 @@ func (i *Issuer) Reject(ctx context.Context, id, reason string) error {
 	return i.authority.Reject(ctx, id, i.subject, reason)
 }
 
+// Resolve records what really became of a job whose outcome is unknown: see
+// [authority.Authority.Resolve].
+func (i *Issuer) Resolve(ctx context.Context, id string, outcome authority.State, note string) error {
+	return i.authority.Resolve(ctx, id, i.subject, outcome, note)
+}
+
 // Revoke withdraws a request that has not started, and with it any grants.
 func (i *Issuer) Revoke(ctx context.Context, id string) error {
 	return i.authority.Revoke(ctx, id, i.subject)

@@ -34,7 +34,7 @@ func TestKeyFiles(t *testing.T) {
 	for text, says := range map[string]string{
 		string(key.Secret()):                        "line 1: expected",
 		"\nailens-approver-v1 short ada":            "line 2: the key",
-		ada.String() + " admin":                     `"admin" is neither`,
+		ada.String() + " admin":                     `"admin" is none of`,
 		ada.String() + "\n" + key.Public().String(): "line 2: the same key",
 	} {
 		if _, err := authority.ParseApprovers([]byte(text)); err == nil || !strings.Contains(err.Error(), says) {

@@ -32,6 +32,8 @@ const (
 	lockTimeout = 30 * time.Second
 	// busyTimeout is how long SQLite waits by itself, for a reader's sake.
 	busyTimeout = 5 * time.Second
+	// pollInterval is how soon another process's commit is noticed.
+	pollInterval = 20 * time.Millisecond
 	// maxCheckedBytes keeps opening quick. Damage in a larger file is found
 	// when the damaged part is used.
 	maxCheckedBytes = 16 << 20
@@ -60,8 +62,11 @@ func Open(ctx context.Context, path string) (*Store, error) {
 	if err != nil {
 		return nil, explain(err)
 	}
-	begin := func(ctx context.Context, conn *sql.Conn) error { return execWhenFree(ctx, conn, "BEGIN IMMEDIATE") }
-	s, err := sqlstore.New(ctx, db, sqlstore.Dialect{WriterSetup: "PRAGMA busy_timeout = 0", Begin: begin, Explain: explain})
+	file, err := newDatabase(ctx, db, explain)
+	if err != nil {
+		return nil, explain(err)
+	}
+	s, err := sqlstore.New(ctx, file, pollInterval)
 	if err != nil {
 		return nil, err
 	}
@@ -146,7 +151,7 @@ func inspect(ctx context.Context, db querier, thorough bool) (empty bool, err er
 	case id != applicationID:
 		return false, errors.New("it is another program's database")
 	case version != sqlstore.Version:
-		return false, fmt.Errorf("it has format version %d, and this release reads version %d; use a newer release", version, sqlstore.Version)
+		return false, sqlstore.CheckVersion(version)
 	case !thorough:
 		return false, nil
 	}
@@ -174,7 +179,7 @@ func initialise(ctx context.Context, db *sql.DB, empty bool) error {
 	if empty, err = inspect(ctx, conn, false); empty {
 		salt := make([]byte, 32)
 		rand.Read(salt)
-		_, err = conn.ExecContext(ctx, fmt.Sprintf("%s INSERT INTO store VALUES (x'%x'); PRAGMA application_id = %d; PRAGMA user_version = %d",
+		_, err = conn.ExecContext(ctx, fmt.Sprintf("%s INSERT INTO ailens_store VALUES (x'%x'); PRAGMA application_id = %d; PRAGMA user_version = %d",
 			sqlstore.Schema, salt, applicationID, sqlstore.Version))
 	}
 	if err == nil {

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -22,7 +23,7 @@ import (
 // Run runs the suite. For each test it calls create, which makes an empty store
 // and returns a function that opens it, each time as another process would.
 func Run(t *testing.T, create func(t *testing.T) (open func() authority.Store)) {
-	for _, test := range append(contractTests, promiseTests...) {
+	for _, test := range slices.Concat(contractTests, promiseTests, lifeTests) {
 		name := runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name()
 		t.Run(name[strings.LastIndex(name, ".")+1:], func(t *testing.T) {
 			t.Parallel()
@@ -139,8 +140,15 @@ type skewedReader struct {
 
 func (r skewedReader) Now() time.Time { return r.Reader.Now().Add(r.by) }
 
-func (s skewedStore) View(ctx context.Context, read func(authority.Reader) error) error {
-	return s.Store.View(ctx, func(r authority.Reader) error { return read(skewedReader{r, time.Duration(s.by.Load())}) })
+type skewedViewer struct {
+	authority.Viewer
+	by time.Duration
+}
+
+func (v skewedViewer) Now() time.Time { return v.Viewer.Now().Add(v.by) }
+
+func (s skewedStore) View(ctx context.Context, read func(authority.Viewer) error) error {
+	return s.Store.View(ctx, func(v authority.Viewer) error { return read(skewedViewer{v, time.Duration(s.by.Load())}) })
 }
 
 func (s skewedStore) Update(ctx context.Context, change func(authority.Reader) (authority.Writes, error)) error {

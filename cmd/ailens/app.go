@@ -8,7 +8,6 @@ import (
 	"os"
 
 	"github.com/ailens/ailens/authority"
-	"github.com/ailens/ailens/authority/sqlite"
 	"github.com/ailens/ailens/internal/home"
 	"github.com/ailens/ailens/policy"
 )
@@ -19,7 +18,7 @@ type app struct {
 	out               *output
 
 	home  home.Home
-	store *sqlite.Store
+	store home.Store
 }
 
 func (a *app) openHome() (err error) {

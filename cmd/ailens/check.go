@@ -174,6 +174,7 @@ type checkRow struct {
 	Class     string          `json:"class,omitzero"`
 	Action    string          `json:"action,omitzero"`
 	Reasons   []string        `json:"reasons,omitzero"`
+	Budgets   []policy.Budget `json:"budgets,omitzero"`
 	Refusal   string          `json:"refusal,omitzero"`
 	Rules     []policy.Note   `json:"rules,omitzero"`
 }
@@ -200,7 +201,7 @@ func (c *checker) check(ctx context.Context, output []byte, line int) error {
 				row.Reasons = []string{denied.Error()}
 			}
 		}
-		if c.explain {
+		if row.Budgets = d.Budgets; c.explain {
 			row.Rules = c.matched(ctx, v)
 		}
 		c.out.row(row, "%s: %s %s\n", row.Class, row.Tool, row.Arguments)
@@ -209,6 +210,9 @@ func (c *checker) check(ctx context.Context, output []byte, line int) error {
 		}
 		for _, reason := range row.Reasons {
 			c.out.text("  %s\n", reason)
+		}
+		for _, budget := range row.Budgets {
+			c.out.text("  %s\n", budget.String())
 		}
 		for _, rule := range row.Rules {
 			c.out.text("  %s:%d: %s matched\n", rule.File, rule.Line, rule.Rule)

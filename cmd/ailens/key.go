@@ -105,13 +105,18 @@ func (a *app) keyTrustCommand() *cobra.Command {
 }
 
 func (a *app) keyUntrustCommand() *cobra.Command {
-	return &cobra.Command{
+	var forget bool
+	cmd := &cobra.Command{
 		Use:     "untrust NAME|KEY",
-		Short:   "Stop trusting a key; its unused grants no longer count",
+		Short:   "Withdraw a key: its unused grants no longer count, and old traces still verify",
 		Example: "  ailens key untrust ada",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			removed, err := a.home.RemoveTrust(args[0])
+			untrust := a.home.WithdrawTrust
+			if forget {
+				untrust = a.home.RemoveTrust
+			}
+			removed, err := untrust(args[0])
 			if err != nil {
 				return err
 			}
@@ -121,4 +126,6 @@ func (a *app) keyUntrustCommand() *cobra.Command {
 			return nil
 		},
 	}
+	cmd.Flags().BoolVar(&forget, "forget", false, "remove a stolen key altogether, so that no trace verifies by it")
+	return cmd
 }

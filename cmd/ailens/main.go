@@ -68,7 +68,7 @@ Exit status: 0 done; 1 something was refused or failed its check; 2 it could not
 	}
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.homeDir, "home", "", "`folder` of the store and keys (default $AILENS_HOME, or ailens in your config folder)")
-	flags.StringVar(&a.storeURL, "store", "", "path or `URL` of another store (default $AILENS_STORE)")
+	flags.StringVar(&a.storeURL, "store", "", "path or postgres:// `URL` of another store (default $AILENS_STORE)")
 	flags.BoolVar(&a.out.json, "json", false, "print one JSON object a line")
 	root.AddCommand(
 		a.demoCommand(),
@@ -78,6 +78,8 @@ Exit status: 0 done; 1 something was refused or failed its check; 2 it could not
 		a.rejectCommand(),
 		a.revokeCommand(),
 		a.serveCommand(),
+		a.resolveCommand(),
+		a.storeCommand(),
 		a.keyCommand(),
 		a.understandCommand(),
 		a.askCommand(),

@@ -24,8 +24,10 @@ func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"ailens": main})
 }
 
-func TestScripts(t *testing.T) {
-	testscript.Run(t, testscript.Params{
+func TestScripts(t *testing.T) { testscript.Run(t, scripts()) }
+
+func scripts() testscript.Params {
+	return testscript.Params{
 		Dir:                 "testdata",
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
@@ -42,7 +44,7 @@ func TestScripts(t *testing.T) {
 			"specimens": specimens,
 			"mirror":    mirror,
 		},
-	})
+	}
 }
 
 // exits CODE PROGRAM ARGS... runs a program and checks its exit status.
@@ -69,7 +71,7 @@ func capture(ts *testscript.TestScript, _ bool, args []string) {
 func asHost(ts *testscript.TestScript, act func(context.Context, *authority.Authority)) {
 	h, err := home.Open(ts.Getenv("AILENS_HOME"))
 	ts.Check(err)
-	store, err := h.OpenStore(context.Background(), "")
+	store, err := h.OpenStore(context.Background(), ts.Getenv("AILENS_STORE"))
 	ts.Check(err)
 	defer store.Close()
 	act(context.Background(), authority.New(store, &authority.Options{Approvers: h.Trust()}))
@@ -90,16 +92,22 @@ func propose(ts *testscript.TestScript, _ bool, args []string) {
 	})
 }
 
-// start runs request $ID, and prints "ran" or the refusal.
-func start(ts *testscript.TestScript, _ bool, _ []string) {
+// start [silent] runs request $ID, and prints "ran" or the refusal.
+func start(ts *testscript.TestScript, _ bool, args []string) {
+	var failure error
+	if len(args) > 0 {
+		failure = authority.ErrOutcomeUnknown
+	}
 	asHost(ts, func(ctx context.Context, host *authority.Authority) {
 		req, err := host.Get(ctx, ts.Getenv("ID"))
-		ts.Check(err)
+		if err != nil {
+			req.ID, req.Tool = ts.Getenv("ID"), "any"
+		}
 		said := "ran"
 		if job, err := host.Start(ctx, req.ID, req.Effect); err != nil {
 			said = err.Error()
 		} else {
-			_, err = job.Finish(ctx, nil, nil)
+			_, err = job.Finish(ctx, nil, failure)
 			ts.Check(err)
 		}
 		_, err = ts.Stdout().Write([]byte(said))

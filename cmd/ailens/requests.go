@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"os"
 	"slices"
@@ -29,24 +30,25 @@ func (a *app) pendingCommand() *cobra.Command {
 		Example: "  ailens pending --json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			requests, err := a.openAuthority(cmd.Context())
-			if err != nil {
-				return err
-			}
-			none := true
-			for req, err := range requests.Pending(cmd.Context()) {
-				if err != nil {
-					return err
-				}
-				none = false
-				a.out.row(rowOf(req), "%s\n", describe(req))
-			}
-			if none {
-				a.out.text("Nothing awaits approval.\n")
-			}
-			return nil
+			return a.listRequests(cmd.Context(), (*authority.Authority).Pending, "Nothing awaits approval.\n")
 		},
 	}
+}
+
+func (a *app) listRequests(ctx context.Context, list func(*authority.Authority, context.Context) iter.Seq2[authority.Request, error], ifNone laidOut) error {
+	requests, err := a.openAuthority(ctx)
+	if err != nil {
+		return err
+	}
+	for req, err := range list(requests, ctx) {
+		if err != nil {
+			return err
+		}
+		ifNone = ""
+		a.out.row(rowOf(req), "%s\n", describe(req))
+	}
+	a.out.text("%s", ifNone)
+	return nil
 }
 
 func (a *app) approveCommand() *cobra.Command {
@@ -165,7 +167,7 @@ func (a *app) issuer(req authority.Request) (*issuer.Issuer, error) {
 		return nil, err
 	}
 	i := slices.IndexFunc(trusted, func(entry authority.Approver) bool { return entry.Key == key.Public().Key })
-	if i < 0 {
+	if i < 0 || !trusted[i].Withdrawn.IsZero() {
 		warn(errors.New("this home does not trust its own key, so hosts that use it will refuse your approvals; see ailens key"))
 		return issuer.New(a.store, key), nil
 	}
@@ -244,6 +246,9 @@ func describe(r authority.Request) laidOut {
 	}
 	if r.Repeats != "" {
 		field("repeats", "this exact effect already ran, as request "+r.Repeats)
+	}
+	if r.State.Started() {
+		field("job", r.Job+" on worker "+r.Worker)
 	}
 	field("edits", r.Edits)
 	field("expires", r.Expires.Local().Format(time.RFC3339))

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -50,6 +51,8 @@ func (f *serverFlags) server(command []string) (server, error) {
 	dir, err := os.Getwd()
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Stderr = os.Stderr
+	// The store's URL may hold its password.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "AILENS_STORE=") })
 	s := server{transport: mcp.Command(cmd), folders: []string{dir}}
 	for _, arg := range command {
 		folder := arg

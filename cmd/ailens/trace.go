@@ -22,6 +22,7 @@ func (a *app) traceCommand() *cobra.Command {
 		a.traceSummaryCommand(),
 		a.traceInspectCommand(),
 		a.traceReportCommand(),
+		a.tracePruneCommand(),
 	)
 	cmd.Example = "  ailens trace export > trace.jsonl\n  ailens trace verify trace.jsonl"
 	return cmd

@@ -22,6 +22,7 @@ type layer struct {
 const (
 	opa    = "github.com/open-policy-agent/opa"
 	driver = "modernc.org/sqlite"
+	pgx    = "github.com/jackc/pgx/v5"
 )
 
 // runtimes are the packages whose functions lens may call only as listed below.
@@ -31,7 +32,7 @@ var runtimes = []string{"admission", "policy", "authority", "retrieval"}
 var helpers = []string{"internal/canon", "internal/origin", "internal/refusal", "internal/visible"}
 
 // adapters are made for another module, and may have its types in their API.
-var adapters = []string{"lens/mcp", "trace/otel"}
+var adapters = []string{"lens/mcp", "trace/otel", "authority/postgres"}
 
 func alone(others ...string) ban {
 	return ban{append(others, "lens"), "each runtime is useful alone"}
@@ -52,7 +53,7 @@ func inLens(libraries ...string) layer {
 
 var (
 	noOPA    = ban{[]string{opa}, "only policy links OPA"}
-	noDriver = ban{[]string{driver}, "only a store's package links its driver"}
+	noDriver = ban{[]string{driver, pgx}, "only a store's package links its driver"}
 	noIssuer = ban{[]string{"authority/issuer"}, "the acting side cannot mint grants"}
 	noLayers = layer{reach: []ban{{append([]string{"lens"}, runtimes...), "it lies beneath the runtimes"}, noOPA, noDriver}}
 
@@ -65,8 +66,9 @@ var layers = map[string]layer{
 	"authority":           {reach: []ban{inAuthority, noOPA, noDriver, noIssuer}},
 	"authority/issuer":    {reach: []ban{inAuthority, noOPA, noDriver}},
 	"authority/storetest": {reach: []ban{inAuthority, noOPA, noDriver}},
-	"authority/sqlite":    {reach: []ban{inAuthority, noOPA, noIssuer}},
 	"retrieval":           {reach: []ban{alone("admission", "policy", "authority"), noOPA, noDriver}},
+	"authority/sqlite":    {reach: []ban{inAuthority, noOPA, noIssuer, {[]string{pgx}, noDriver.why}}},
+	"authority/postgres":  {reach: []ban{inAuthority, noOPA, noIssuer, {[]string{driver}, noDriver.why}}},
 	"trace":               noLayers,
 	"lens":                inLens("golang.org/x/text/unicode/norm", "policy/aiorigin"),
 	"lens/assistant":      inLens("go.yaml.in/yaml/v3"),
@@ -88,6 +90,8 @@ var layers = map[string]layer{
 	"internal/textfile": noLayers,
 	"internal/specimen": noLayers,
 
+	"internal/testenv/pgtest": {},
+
 	// Hosts wire everything together.
 	"cmd":                {},
 	"examples":           {},
@@ -96,8 +100,10 @@ var layers = map[string]layer{
 	"internal/authoring": {},
 
 	// These have only tests.
-	"internal/arch": {},
-	"internal/docs": {},
+	"internal/arch":   {},
+	"internal/docs":   {},
+	"internal/faults": {},
+	"internal/soak":   {},
 }
 
 // lentApprovers are the interfaces through which a surface with an Approve button
@@ -172,5 +178,6 @@ var lensMayCall = []string{
 	"authority/coordinator.Coordinator.Cancel",
 	"authority/coordinator.Coordinator.Compute",
 	"authority/coordinator.Coordinator.Register",
+	"authority/coordinator.Coordinator.Shutdown",
 	"authority/coordinator.Coordinator.Submit",
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/ailens/ailens/internal/canon"
@@ -28,6 +29,7 @@ type Outcome struct {
 	Class     policy.Class    `json:"class"`
 	Reasons   []string        `json:"reasons,omitempty"`
 	Quorums   []policy.Quorum `json:"quorums,omitempty"`
+	Budgets   []policy.Budget `json:"budgets,omitempty"`
 	Rewritten json.RawMessage `json:"rewritten,omitempty"`
 }
 
@@ -35,6 +37,9 @@ func (o Outcome) String() string {
 	parts := []string{strings.TrimSuffix(fmt.Sprintf("%v: %s", o.Class, strings.Join(o.Reasons, "; ")), ": ")}
 	for _, q := range o.Quorums {
 		parts = append(parts, fmt.Sprintf("by %d of %v", q.Approvers, q.Groups))
+	}
+	for _, b := range o.Budgets {
+		parts = append(parts, b.String())
 	}
 	if o.Rewritten != nil {
 		parts = append(parts, fmt.Sprintf("rewritten to %s", o.Rewritten))
@@ -68,7 +73,8 @@ func Diff(ctx context.Context, before, after *policy.Policy, events iter.Seq2[tr
 		t.Replayed++
 		c := Change{Run: e.Run, Tool: input.Tool, Arguments: canon.Append(nil, input.Args)}
 		c.Old, c.New = replay(ctx, before, input, c.Arguments), replay(ctx, after, input, c.Arguments)
-		if c.Old.Class != c.New.Class || !bytes.Equal(c.Old.Rewritten, c.New.Rewritten) || !reflect.DeepEqual(c.Old.Quorums, c.New.Quorums) {
+		if c.Old.Class != c.New.Class || !bytes.Equal(c.Old.Rewritten, c.New.Rewritten) || !reflect.DeepEqual(c.Old.Quorums, c.New.Quorums) ||
+			!slices.Equal(c.Old.Budgets, c.New.Budgets) {
 			t.Changed++
 			changed(c)
 		}
@@ -84,7 +90,7 @@ func replay(ctx context.Context, p *policy.Policy, input policy.Input, args json
 		input.Args, _ = canon.Parse(o.Rewritten, canon.AnyDepth)
 		d = d.Then(p.Decide(ctx, input), input.Args)
 	}
-	if o.Class, o.Reasons, o.Quorums = d.Class, d.Reasons, d.Quorums; d.Err() != nil {
+	if o.Class, o.Reasons, o.Quorums, o.Budgets = d.Class, d.Reasons, d.Quorums, d.Budgets; d.Err() != nil {
 		o.Reasons, o.Rewritten = []string{d.Err().Error()}, nil
 	}
 	return o

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/url"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/ailens/ailens/authority"
+	"github.com/ailens/ailens/authority/postgres"
 	"github.com/ailens/ailens/authority/sqlite"
 )
 
@@ -37,14 +39,32 @@ func (h Home) path(name string) string { return filepath.Join(string(h), name) }
 // Trust returns the file of trusted keys.
 func (h Home) Trust() authority.TrustFile { return authority.TrustFile(h.path("trusted")) }
 
-// OpenStore opens the store at a path or a sqlite: or file: URL, or the home's
-// own if the address is "".
-func (h Home) OpenStore(ctx context.Context, address string) (*sqlite.Store, error) {
+// A Store is an open store of either kind.
+type Store interface {
+	authority.Store
+	io.Closer
+}
+
+// OpenStore opens the store at a path or a sqlite:, file: or postgres:// URL, or
+// the home's own if the address is "".
+func (h Home) OpenStore(ctx context.Context, address string) (Store, error) {
+	scheme, rest, _ := strings.Cut(address, "://")
+	if strings.EqualFold(scheme, "postgres") || strings.EqualFold(scheme, "postgresql") {
+		return opened(postgres.Open(ctx, "postgres://"+rest))
+	}
 	path, err := h.storePath(address)
 	if err != nil {
 		return nil, err
 	}
-	return sqlite.Open(ctx, path)
+	return opened(sqlite.Open(ctx, path))
+}
+
+// opened keeps a nil pointer from becoming a Store that is not nil.
+func opened(store Store, err error) (Store, error) {
+	if err != nil {
+		return nil, err
+	}
+	return store, nil
 }
 
 func (h Home) storePath(address string) (string, error) {
@@ -54,7 +74,9 @@ func (h Home) storePath(address string) (string, error) {
 	case scheme == "sqlite" || scheme == "file":
 		return url.PathUnescape(strings.TrimPrefix(rest, "//"))
 	case strings.HasPrefix(rest, "//"): // the rest may hold a password
-		return "", fmt.Errorf("there is no %s store: give a path or a sqlite: URL", scheme)
+		return "", fmt.Errorf("there is no %s store: give a path, a sqlite: URL or a postgres:// URL", scheme)
+	case strings.HasPrefix(scheme, "postgres") && rest != "", strings.Contains(address, "password="):
+		return "", errors.New("name a PostgreSQL store by a URL that begins with postgres://")
 	}
 	return address, nil
 }

@@ -9,6 +9,7 @@ import (
 	"os/user"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/authority/issuer"
@@ -59,7 +60,20 @@ func (h Home) AddTrust(approvers authority.Approvers) error {
 	return err
 }
 
-// RemoveTrust stops trusting the keys with a name or value, and returns them.
+// WithdrawTrust marks the keys with a name or value as withdrawn, and returns them.
+func (h Home) WithdrawTrust(nameOrKey string) (authority.Approvers, error) {
+	keys, err := h.Trust().Approvers()
+	if err != nil {
+		return nil, err
+	}
+	keys = slices.DeleteFunc(keys, func(a authority.Approver) bool { return a.Name != nameOrKey && a.Key != nameOrKey })
+	for i := range keys {
+		keys[i].Withdrawn = cmp.Or(keys[i].Withdrawn, time.Now().UTC())
+	}
+	return keys, h.AddTrust(keys)
+}
+
+// RemoveTrust forgets the keys with a name or value, and returns them.
 func (h Home) RemoveTrust(nameOrKey string) (authority.Approvers, error) {
 	return h.editTrust(nil, func(a authority.Approver) bool { return a.Name == nameOrKey || a.Key == nameOrKey })
 }

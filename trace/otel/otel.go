@@ -42,7 +42,7 @@ func Observer(tracer spans.Tracer) func(trace.Event) {
 
 func rests(e trace.Event) bool {
 	switch e.Type {
-	case trace.RequestOpened:
+	case trace.RequestOpened, trace.RequestHeld:
 		return trace.DataOf[trace.Request](e).Held
 	case trace.RunFinished, trace.JobFinished, trace.RequestClosed, trace.CallRefused, trace.AdmissionRefused:
 		return true

@@ -10,15 +10,20 @@ import (
 // maxBatch bounds how long one process keeps the others from writing.
 const maxBatch = 256
 
-// An update is one caller's part of a group commit.
-type update struct {
-	change func(authority.Reader) (authority.Writes, error)
-	// taken is set by whoever comes first: the writer, which then owes an
-	// answer, or a caller who gives up.
+// A Change is one caller's part of a group commit.
+type Change struct {
+	Run func(authority.Reader) (authority.Writes, error)
+	Err error // what Run last returned
+	// IDs and Keys are what Run is expected to read first, if the database plans ahead.
+	IDs, Keys []string
+
 	taken  atomic.Bool
-	err    error
 	answer chan error
 }
+
+// Take reports whether the change is still wanted. It is true for whoever comes
+// first: the writer, which may then run it, or a caller who gives up.
+func (c *Change) Take() bool { return c.taken.CompareAndSwap(false, true) }
 
 // Update implements [authority.Store]. Callers that arrive during one commit
 // share the next, and its sync. No timer is involved, so a lone caller never waits.
@@ -26,7 +31,8 @@ func (s *Store) Update(ctx context.Context, change func(authority.Reader) (autho
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	u := &update{change: change, answer: make(chan error, 1)}
+	u := &Change{Run: change, answer: make(chan error, 1)}
+	s.db.Plan(u)
 	select {
 	case s.queue <- u:
 	case <-ctx.Done():
@@ -38,7 +44,7 @@ func (s *Store) Update(ctx context.Context, change func(authority.Reader) (autho
 	case err := <-u.answer:
 		return err
 	case <-ctx.Done():
-		if u.taken.CompareAndSwap(false, true) {
+		if u.Take() {
 			return ctx.Err()
 		}
 		return <-u.answer
@@ -58,39 +64,31 @@ func (s *Store) write() {
 
 // commit runs u, and whatever else is waiting, in one transaction. A change that
 // fails has written nothing and fails alone. A write that fails fails them all.
-func (s *Store) commit(u *update) {
-	if err := s.dialect.Begin(s.closed, s.writer); err != nil {
-		u.answer <- s.dialect.Explain(err)
-		return
-	}
-	var batch []*update
-	var err error
-	for ; u != nil; u = s.next(err == nil && len(batch) < maxBatch) {
-		if !u.taken.CompareAndSwap(false, true) {
-			continue
-		}
-		batch = append(batch, u)
-		var writes authority.Writes
-		if writes, u.err = u.change(s.reader(&s.inTxn)); u.err == nil {
-			err = s.inTxn.apply(writes)
+func (s *Store) commit(u *Change) {
+	var batch []*Change
+	var asked bool
+	changes := func(yield func(*Change) bool) {
+		asked = true
+		for ; u != nil; u = s.next(len(batch) < maxBatch) {
+			if batch = append(batch, u); !yield(u) {
+				return
+			}
 		}
 	}
-	if err == nil {
-		_, err = s.writer.ExecContext(context.Background(), "COMMIT")
-	}
-	if err != nil {
-		_, _ = s.writer.ExecContext(context.Background(), "ROLLBACK") // the database may have done so itself
+	err := s.db.Commit(s.closed, changes)
+	if !asked { // all who queued meanwhile have waited as long
+		changes(func(*Change) bool { return true })
 	}
 	s.watchers.wake()
 	for _, u := range batch {
 		if err != nil {
-			u.err = s.dialect.Explain(err)
+			u.Err = s.db.Explain(err)
 		}
-		u.answer <- u.err
+		u.answer <- u.Err
 	}
 }
 
-func (s *Store) next(room bool) *update {
+func (s *Store) next(room bool) *Change {
 	if !room {
 		return nil
 	}

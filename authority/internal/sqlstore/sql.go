@@ -1,9 +1,8 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
-	"database/sql"
-	"errors"
 	"fmt"
 	"iter"
 	"time"
@@ -14,26 +13,26 @@ import (
 // Version is the format of the tables and of what is kept in them.
 const Version = 1
 
-// Schema creates the tables. The caller then inserts the salt.
+// Schema creates the tables, in SQLite's types. The caller then inserts the salt.
 const Schema = `
-CREATE TABLE store (salt BLOB NOT NULL);
+CREATE TABLE ailens_store (salt BLOB NOT NULL);
 
-CREATE TABLE requests (
+CREATE TABLE ailens_rows (
 	id      TEXT PRIMARY KEY,
 	version INTEGER NOT NULL,
 	due     INTEGER, -- microseconds since 1970
 	body    BLOB NOT NULL
 );
-CREATE INDEX requests_due ON requests (due) WHERE due IS NOT NULL;
+CREATE INDEX ailens_rows_due ON ailens_rows (due) WHERE due IS NOT NULL;
 
-CREATE TABLE lookups (
+CREATE TABLE ailens_keys (
 	id  TEXT NOT NULL,
 	key TEXT NOT NULL,
 	PRIMARY KEY (id, key)
 ) WITHOUT ROWID;
-CREATE INDEX lookups_key ON lookups (key, id);
+CREATE INDEX ailens_keys_key ON ailens_keys (key, id);
 
-CREATE TABLE entries (
+CREATE TABLE ailens_log (
 	position INTEGER PRIMARY KEY,
 	run      TEXT NOT NULL,
 	seq      INTEGER NOT NULL,
@@ -44,120 +43,59 @@ CREATE TABLE entries (
 `
 
 const (
-	selectRow = iota
-	selectByKey
-	countByKey
-	selectDue
-	selectChanges
-	selectLast
-	selectAllEvents
-	selectRunEvents
-	selectRuns
-	insertRow
-	updateRow
-	deleteKeys
-	insertKey
-	insertEntry
+	selectSalt      = `SELECT salt FROM ailens_store`
+	selectRow       = `SELECT version, body FROM ailens_rows WHERE id = $1`
+	selectByKey     = `SELECT id FROM ailens_keys WHERE key = $1 ORDER BY id`
+	countByKey      = `SELECT count(*) FROM ailens_keys WHERE key = $1`
+	selectDue       = `SELECT id, due FROM ailens_rows WHERE due IS NOT NULL ORDER BY due LIMIT $1`
+	selectChanges   = `SELECT position, run, seq, state FROM ailens_log WHERE position > $1 AND state <> '' ORDER BY position LIMIT $2`
+	selectLast      = `SELECT coalesce(max(position), 0) FROM ailens_log`
+	selectAllEvents = `SELECT events FROM ailens_log ORDER BY position`
+	selectRunEvents = `SELECT events FROM ailens_log WHERE run = $1 ORDER BY seq`
+	selectRuns      = `SELECT run FROM ailens_log WHERE run < $1 AND seq = 1 ORDER BY run DESC LIMIT $2`
 )
 
-var queries = [...]string{
-	selectRow:       `SELECT version, body FROM requests WHERE id = $1`,
-	selectByKey:     `SELECT id FROM lookups WHERE key = $1 ORDER BY id`,
-	countByKey:      `SELECT count(*) FROM lookups WHERE key = $1`,
-	selectDue:       `SELECT id, due FROM requests WHERE due IS NOT NULL ORDER BY due LIMIT $1`,
-	selectChanges:   `SELECT position, run, seq, state FROM entries WHERE position > $1 AND state <> '' ORDER BY position LIMIT $2`,
-	selectLast:      `SELECT coalesce(max(position), 0) FROM entries`,
-	selectAllEvents: `SELECT events FROM entries ORDER BY position`,
-	selectRunEvents: `SELECT events FROM entries WHERE run = $1 ORDER BY seq`,
-	selectRuns:      `SELECT run FROM entries WHERE run < $1 AND seq = 1 ORDER BY run DESC LIMIT $2`,
-	insertRow:       `INSERT INTO requests (id, version, due, body) VALUES ($1, $2 + 1, $3, $4)`,
-	updateRow:       `UPDATE requests SET version = $2 + 1, due = $3, body = $4 WHERE id = $1 AND version = $2`,
-	deleteKeys:      `DELETE FROM lookups WHERE id = $1`,
-	insertKey:       `INSERT INTO lookups (id, key) VALUES ($1, $2)`,
-	insertEntry:     `INSERT INTO entries (run, seq, state, events) VALUES ($1, $2, $3, $4)`,
+// Due returns a row's value for the column due.
+func Due(row authority.Row) *int64 {
+	if row.Due.IsZero() {
+		return nil
+	}
+	return new(row.Due.UnixMicro())
 }
 
-// statements are the queries, prepared. They run without a context: each is
-// short, and watching one would cost a goroutine a statement.
-type statements [len(queries)]*sql.Stmt
-
-func (s *statements) prepare(ctx context.Context, prepare func(context.Context, string) (*sql.Stmt, error)) (err error) {
-	for i := 0; i < len(s) && err == nil; i++ {
-		s[i], err = prepare(ctx, queries[i])
-	}
-	return err
+// Conflict returns the error for a write to a row that is not at its version.
+func Conflict(row authority.Row) error {
+	return fmt.Errorf("row %s is not at version %d", row.ID, row.Version)
 }
 
-func (s *statements) close() {
-	for _, stmt := range s {
-		if stmt != nil {
-			_ = stmt.Close() // nothing is lost if it fails
-		}
-	}
-}
-
-func (s *statements) apply(w authority.Writes) error {
-	for _, row := range w.Rows {
-		if err := s.put(row); err != nil {
-			return err
-		}
-	}
-	for _, e := range w.Entries {
-		if _, err := s[insertEntry].Exec(e.Run, e.Seq, string(e.State), e.Events); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *statements) put(row authority.Row) error {
-	write := s[insertRow]
-	if row.Version > 0 {
-		write = s[updateRow]
-		if _, err := s[deleteKeys].Exec(row.ID); err != nil {
-			return err
-		}
-	}
-	result, err := write.Exec(row.ID, row.Version, sql.NullInt64{Int64: row.Due.UnixMicro(), Valid: !row.Due.IsZero()}, row.Body)
-	if err != nil {
-		return err
-	}
-	if n, err := result.RowsAffected(); n != 1 {
-		return errors.Join(fmt.Errorf("request %s is not at version %d", row.ID, row.Version), err)
-	}
-	for _, key := range row.Keys {
-		if _, err := s[insertKey].Exec(row.ID, key); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// A reader implements [authority.Reader].
+// A reader implements [authority.Viewer].
 type reader struct {
-	statements *statements
-	now        time.Time
-	explain    func(error) error
+	ctx context.Context
+	db  Querier
+	now time.Time
+}
+
+// Reader returns a reader that makes one query for each read.
+func Reader(ctx context.Context, db Querier, now time.Time) authority.Reader {
+	return reader{ctx, db, now}
 }
 
 // query yields the rows of a query, each scanned into the fields of a T.
-func query[T any](r reader, which int, fields func(*T) []any, args ...any) iter.Seq2[T, error] {
+func query[T any](r reader, text string, fields func(*T) []any, args ...any) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
-		var zero T
-		rows, err := r.statements[which].Query(args...)
-		if err != nil {
-			yield(zero, r.explain(err))
-			return
-		}
-		defer rows.Close()
-		for err == nil && rows.Next() {
+		var unreadable error
+		more := true
+		err := r.db.Query(r.ctx, text, args, func(row Scanner) bool {
 			var item T
-			if err = rows.Scan(fields(&item)...); err == nil && !yield(item, nil) {
-				return
+			if unreadable = row.Scan(fields(&item)...); unreadable != nil {
+				return false
 			}
-		}
-		if err = errors.Join(err, rows.Err()); err != nil {
-			yield(zero, r.explain(err))
+			more = yield(item, nil)
+			return more
+		})
+		if err = cmp.Or(unreadable, err); err != nil && more {
+			var zero T
+			yield(zero, r.db.Explain(err))
 		}
 	}
 }
@@ -201,7 +139,7 @@ func (r reader) Due(limit int) ([]authority.Row, error) {
 }
 
 func (r reader) Changes(after int64, limit int) ([]authority.Entry, error) {
-	return all(query(r, selectChanges, func(e *authority.Entry) []any { return []any{&e.Position, &e.Run, &e.Seq, &e.State} }, after, limit))
+	return all(query(r, selectChanges, func(e *authority.Entry) []any { return []any{&e.Position, &e.Run, &e.Seq, (*string)(&e.State)} }, after, limit))
 }
 
 func (r reader) Events(run string) iter.Seq2[[]byte, error] {

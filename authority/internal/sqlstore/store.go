@@ -1,11 +1,13 @@
-// Package sqlstore is the store contract on database/sql: the SQL, group commit
-// and wake-ups. A store's own package opens the database and creates the tables.
+// Package sqlstore is the store contract on a SQL database: the tables, the
+// queries, group commit and wake-ups. A store's own package connects, creates the
+// tables, and applies writes in the way that is quick for its database.
 package sqlstore
 
 import (
 	"context"
-	"database/sql"
 	"errors"
+	"fmt"
+	"iter"
 	"sync"
 	"time"
 
@@ -15,56 +17,59 @@ import (
 // ErrClosed is the error of a store that has been closed.
 var ErrClosed = errors.New("the store is closed")
 
-// A Dialect is what differs between databases.
-type Dialect struct {
-	// WriterSetup is run once on the connection that writes.
-	WriterSetup string
-	// Begin starts a transaction that excludes all other writers.
-	Begin func(ctx context.Context, conn *sql.Conn) error
+// A Querier reads the tables.
+type Querier interface {
+	// Query calls each for every row, until it returns false.
+	Query(ctx context.Context, query string, args []any, each func(Scanner) bool) error
 	// Explain adds to a database's error what its user needs to know.
-	Explain func(error) error
+	Explain(error) error
+}
+
+// A Scanner is one row of a query's result.
+type Scanner interface{ Scan(fields ...any) error }
+
+// A Database is what differs between stores.
+type Database interface {
+	Querier
+	// Now returns the time by which deadlines are judged.
+	Now(ctx context.Context) (time.Time, error)
+	// Plan may look at a change on its caller's goroutine, before it is queued.
+	Plan(*Change)
+	// Commit excludes all other writers, runs the changes that it can then take as
+	// if one after another, and makes the writes of those that succeed durable.
+	// Because writers take
+	// turns, positions rise in the order of commits. Only the wait for a turn ends
+	// with ctx. Calls do not overlap.
+	Commit(ctx context.Context, changes iter.Seq[*Change]) error
+	Close() error
 }
 
 // A Store implements [authority.Store].
 type Store struct {
-	db      *sql.DB
-	dialect Dialect
-	salt    []byte
-
-	pool   statements // for reading outside a transaction
-	writer *sql.Conn
-	inTxn  statements // on writer
-	queue  chan *update
+	db    Database
+	salt  []byte
+	queue chan *Change
 
 	watchers watchers
+	poll     time.Duration
 
 	closed context.Context
 	close  context.CancelFunc
 	done   sync.WaitGroup
 }
 
-// New takes over a database that has the tables in [Schema].
-func New(ctx context.Context, db *sql.DB, dialect Dialect) (_ *Store, err error) {
-	s := &Store{db: db, dialect: dialect, queue: make(chan *update)}
+// New takes over a database that has the tables in [Schema]. While anyone is
+// watching, it looks for other processes' commits at every poll interval.
+func New(ctx context.Context, db Database, poll time.Duration) (_ *Store, err error) {
+	s := &Store{db: db, poll: poll, queue: make(chan *Change)}
+	if s.salt, err = first(query(s.reader(ctx), selectSalt, itself[[]byte])); err == nil && s.salt == nil {
+		err = db.Explain(errors.New("it is damaged: its salt is missing"))
+	}
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
 	s.watchers.poke = make(chan struct{}, 1)
 	s.closed, s.close = context.WithCancel(context.Background())
-	defer func() {
-		if err != nil {
-			err = errors.Join(dialect.Explain(err), s.Close())
-		}
-	}()
-	if err := db.QueryRowContext(ctx, `SELECT salt FROM store`).Scan(&s.salt); err != nil {
-		return nil, err
-	}
-	if s.writer, err = db.Conn(ctx); err != nil {
-		return nil, err
-	}
-	if _, err := s.writer.ExecContext(ctx, dialect.WriterSetup); err != nil {
-		return nil, err
-	}
-	if err := errors.Join(s.pool.prepare(ctx, db.PrepareContext), s.inTxn.prepare(ctx, s.writer.PrepareContext)); err != nil {
-		return nil, err
-	}
 	s.done.Go(s.write)
 	s.done.Go(s.watch)
 	return s, nil
@@ -74,26 +79,33 @@ func New(ctx context.Context, db *sql.DB, dialect Dialect) (_ *Store, err error)
 func (s *Store) Salt() []byte { return s.salt }
 
 // View implements [authority.Store].
-func (s *Store) View(ctx context.Context, read func(authority.Reader) error) error {
+func (s *Store) View(ctx context.Context, read func(authority.Viewer) error) (err error) {
 	if s.closed.Err() != nil {
 		return ErrClosed
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return read(s.reader(&s.pool))
+	r := s.reader(ctx)
+	if r.now, err = s.db.Now(ctx); err != nil {
+		return s.db.Explain(err)
+	}
+	return read(r)
 }
 
-func (s *Store) reader(on *statements) reader { return reader{on, time.Now(), s.dialect.Explain} }
+func (s *Store) reader(ctx context.Context) reader { return reader{ctx: ctx, db: s.db} }
 
 // Close waits for the transaction under way, and closes the database.
 func (s *Store) Close() error {
 	s.close()
 	s.done.Wait()
-	s.pool.close()
-	s.inTxn.close()
-	if s.writer != nil {
-		_ = s.writer.Close() // it only goes back to the pool
-	}
 	return s.db.Close()
+}
+
+// CheckVersion refuses a store of another format.
+func CheckVersion(version int) error {
+	if version != Version {
+		return fmt.Errorf("it has format version %d, and this release reads version %d; use a newer release", version, Version)
+	}
+	return nil
 }

@@ -6,9 +6,8 @@ import (
 	"time"
 )
 
-// pollInterval is how soon another process's commit is noticed. The store
-// looks only while someone is watching; its own commits are noticed at once.
-const pollInterval = 20 * time.Millisecond
+// pollTimeout gives up on a connection that has gone quiet.
+const pollTimeout = 10 * time.Second
 
 type watchers struct {
 	poke chan struct{}
@@ -27,7 +26,10 @@ func signal(c chan struct{}) {
 
 // wake has the store look for changes, if anyone wants to know.
 func (w *watchers) wake() {
-	w.mu.Lock()
+	if !w.mu.TryLock() { // a commit must not wait for a query
+		signal(w.poke)
+		return
+	}
 	defer w.mu.Unlock()
 	if len(w.byRun) > 0 {
 		signal(w.poke)
@@ -43,7 +45,7 @@ func (s *Store) Watch(ctx context.Context, run string) (<-chan struct{}, error) 
 		return nil, ErrClosed
 	}
 	if len(w.byRun) == 0 {
-		last, err := first(query(s.reader(&s.pool), selectLast, itself[int64]))
+		last, err := first(query(s.reader(ctx), selectLast, itself[int64]))
 		if err != nil {
 			return nil, err
 		}
@@ -75,14 +77,14 @@ func (s *Store) watch() {
 			return
 		}
 		if poll = nil; s.notify() {
-			poll = time.After(pollInterval)
+			poll = time.After(s.poll)
 		}
 	}
 }
 
 // notify signals the watchers of the runs that have changed, and reports
-// whether there are any watchers. If it cannot tell what changed it signals
-// them all, and each meets the error for itself.
+// whether there are any watchers. After an error it keeps its position, so a
+// lost connection delays a signal and loses none.
 func (s *Store) notify() bool {
 	const page = 1024
 	w := &s.watchers
@@ -96,7 +98,9 @@ func (s *Store) notify() bool {
 			signal(c)
 		}
 	}
-	changes, err := s.reader(&s.pool).Changes(w.position, page)
+	ctx, cancel := context.WithTimeout(s.closed, pollTimeout)
+	defer cancel()
+	changes, _ := s.reader(ctx).Changes(w.position, page)
 	for _, e := range changes {
 		tell(e.Run)
 		w.position = e.Position
@@ -107,7 +111,7 @@ func (s *Store) notify() bool {
 	if len(changes) == page {
 		signal(w.poke)
 	}
-	if err != nil || s.closed.Err() != nil {
+	if s.closed.Err() != nil {
 		for run := range w.byRun {
 			tell(run)
 		}

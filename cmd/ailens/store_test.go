@@ -1,0 +1,20 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/ailens/ailens/internal/testenv/pgtest"
+)
+
+func TestScriptsOnPostgres(t *testing.T) {
+	params, url := scripts(), pgtest.Use(t, pgtest.Find).Empty(t)
+	setup := params.Setup
+	params.Dir, params.Files = "", []string{"testdata/store.txtar"}
+	params.Setup = func(env *testscript.Env) error {
+		env.Setenv("AILENS_STORE", url)
+		return setup(env)
+	}
+	testscript.Run(t, params)
+}
