@@ -13,6 +13,7 @@ import (
 
 	"github.com/oklog/ulid/v2"
 
+	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/authority/sqlite"
 	"github.com/ailens/ailens/trace"
 )
@@ -29,14 +30,21 @@ func durableComparisons() (list []comparison) {
 }
 
 func setUpDurable(dir string) (ours, theirs side, err error) {
-	calls := shape{calls: 4096, words: 24, allowed: true}.generate()
 	store, err := sqlite.Open(context.Background(), filepath.Join(dir, "ours.db"))
 	if err != nil {
 		return nil, nil, err
 	}
+	ledger, err := newUsualLedger(filepath.Join(dir, "theirs.db"))
+	if err != nil {
+		return nil, nil, err
+	}
+	return durableSides(store, ledger.commit)
+}
+
+func durableSides(store authority.Store, commit func(usualStep) error) (ours, theirs side, err error) {
+	calls := shape{calls: 4096, words: 24, allowed: true}.generate()
 	l, err1 := newLens(store)
 	usual, err2 := newUsualStack()
-	ledger, err3 := newUsualLedger(filepath.Join(dir, "theirs.db"))
 	ours = func(i int) (string, error) {
 		res, err := l.Act(context.Background(), calls[i%len(calls)])
 		return string(res.Output), err
@@ -46,9 +54,9 @@ func setUpDurable(dir string) (ours, theirs side, err error) {
 		if err != nil || v.class != "allow" {
 			return v.class, err
 		}
-		return output, ledger.run(v)
+		return output, runUsual(v, commit)
 	}
-	return ours, theirs, errors.Join(err1, err2, err3)
+	return ours, theirs, errors.Join(err1, err2)
 }
 
 // usualLedger has one transaction for the start and one for the finish, with
@@ -79,28 +87,48 @@ func newUsualLedger(path string) (*usualLedger, error) {
 	return l, err
 }
 
-func (l *usualLedger) run(v usualVerdict) error {
+func (l *usualLedger) commit(s usualStep) error {
+	tx, err := l.db.Begin()
+	if err != nil {
+		return err
+	}
+	change := l.finish
+	if s.starts {
+		change = l.start
+	}
+	_, err = tx.Stmt(change).Exec(s.id, s.digest)
+	for i, line := range s.lines {
+		_, failed := tx.Stmt(l.event).Exec(s.id, s.seq+i, line)
+		err = errors.Join(err, failed)
+	}
+	return errors.Join(err, tx.Commit())
+}
+
+// A usualStep is a job's start or its finish, with its events from seq on.
+type usualStep struct {
+	starts     bool
+	id, digest string
+	seq        int
+	lines      [][]byte
+}
+
+func runUsual(v usualVerdict, store func(usualStep) error) error {
 	id, digest := ulid.Make().String(), hex.EncodeToString(v.digest[:])
 	var seq int
 	var prev [sha256.Size]byte
-	commit := func(change *sql.Stmt, drafts ...trace.Draft) error {
-		tx, err := l.db.Begin()
-		if err != nil {
-			return err
-		}
-		_, err = tx.Stmt(change).Exec(id, digest)
+	commit := func(drafts ...trace.Draft) error {
+		step := usualStep{starts: seq == 0, id: id, digest: digest, seq: seq + 1}
 		for _, d := range drafts {
 			seq++
 			data, _ := json.Marshal(d.Data)
 			line, _ := json.Marshal(trace.Event{ID: ulid.Make().String(), Run: id, Seq: seq, Type: d.Type, Time: time.Now(), Data: data, Prev: hex.EncodeToString(prev[:])})
 			prev = sha256.Sum256(line)
-			_, failed := tx.Stmt(l.event).Exec(id, seq, line)
-			err = errors.Join(err, failed)
+			step.lines = append(step.lines, line)
 		}
-		return errors.Join(err, tx.Commit())
+		return store(step)
 	}
 	job := trace.Job{ID: id, Worker: "go", Attempt: 1, Digest: digest}
-	err := commit(l.start,
+	err := commit(
 		trace.Draft{Type: trace.ProposalReceived, Data: trace.Proposal{Bytes: len(v.canonical), Format: "plain"}},
 		trace.Draft{Type: trace.AdmissionPassed, Data: trace.Admission{Tool: v.tool, Definition: digest, Passed: []string{"size", "parse", "tool", "scope", "schema"}}},
 		trace.Draft{Type: trace.PolicyDecided, Data: trace.Decision{Class: v.class, Reasons: []string{v.reasons[0].(string)}, Policy: digest, Digest: digest}},
@@ -109,5 +137,5 @@ func (l *usualLedger) run(v usualVerdict) error {
 		trace.Draft{Type: trace.JobStarted, Data: job},
 	)
 	job.Outcome = "completed"
-	return errors.Join(err, commit(l.finish, trace.Draft{Type: trace.JobFinished, Data: job}))
+	return errors.Join(err, commit(trace.Draft{Type: trace.JobFinished, Data: job}))
 }

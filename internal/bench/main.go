@@ -19,6 +19,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/ailens/ailens/internal/testenv/pgtest"
 )
 
 // A side does the i'th job of a comparison and returns its answer.
@@ -31,6 +33,8 @@ type comparison struct {
 	// setup prepares both sides, with their files in dir. They must give the same
 	// answers.
 	setup func(dir string) (ours, theirs side, err error)
+	// tearDown, if set, follows setup, even one that failed.
+	tearDown func() error
 }
 
 func comparisons() []comparison {
@@ -38,6 +42,7 @@ func comparisons() []comparison {
 		decideComparisons(),
 		checkComparisons(),
 		durableComparisons(),
+		postgresComparisons(),
 		proxyComparisons(),
 		assistantComparisons(),
 		governComparisons(),
@@ -67,7 +72,10 @@ func main() {
 			continue
 		}
 		ours, theirs, err := c.measure(*rounds, *turn)
-		if err != nil {
+		if errors.Is(err, pgtest.ErrMissing) {
+			log.Printf("%s: %v", c.name, err)
+			continue
+		} else if err != nil {
 			log.Fatalf("%s: %v", c.name, err)
 		}
 		fmt.Printf("%-40s %-28s %9.1f µs %9.1f µs %6.1fx\n", c.name, c.peer, ours, theirs, theirs/ours)
@@ -100,6 +108,9 @@ func (c comparison) measure(rounds int, turn time.Duration) (ours, theirs float6
 		return 0, 0, err
 	}
 	defer os.RemoveAll(dir)
+	if c.tearDown != nil {
+		defer func() { err = errors.Join(err, c.tearDown()) }()
+	}
 	var sides [2]side
 	if sides[0], sides[1], err = c.setup(dir); err != nil {
 		return 0, 0, err

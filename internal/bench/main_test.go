@@ -1,6 +1,12 @@
 package main
 
-import "testing"
+import (
+	"errors"
+	"testing"
+
+	"github.com/ailens/ailens/internal/testenv"
+	"github.com/ailens/ailens/internal/testenv/pgtest"
+)
 
 func TestMain(m *testing.M) {
 	serveIfAsked()
@@ -11,9 +17,13 @@ func TestMain(m *testing.M) {
 // A ratio means nothing unless both sides do the same job.
 func TestSidesAgree(t *testing.T) {
 	for _, c := range comparisons() {
-		if _, _, err := c.measure(1, 0); err != nil {
-			t.Errorf("%s: %v", c.name, err)
-		}
+		t.Run(c.name, func(t *testing.T) {
+			if _, _, err := c.measure(1, 0); errors.Is(err, pgtest.ErrMissing) {
+				testenv.Missing(t, err.Error())
+			} else if err != nil {
+				t.Error(err)
+			}
+		})
 	}
 }
 
