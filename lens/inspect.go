@@ -238,7 +238,7 @@ func (s *Sections) addAuthority(e trace.Event) {
 	}
 	switch a := s.Authority; e.Type {
 	case trace.RequestHeld:
-		a.Request.Held, a.Request.Expires = true, trace.DataOf[trace.Request](e).Expires
+		a.Held, a.Expires = true, trace.DataOf[trace.Request](e).Expires
 	case trace.RequestGranted:
 		g := trace.DataOf[trace.Grant](e)
 		a.Grants = append(a.Grants, GrantUse{ID: g.ID, Subject: g.Subject, Expires: g.Expires})
