@@ -63,7 +63,7 @@ func (l *Lens) act(ctx context.Context, call admission.Call, output *message, in
 	}
 	p := l.proposal(l.judge(ctx, call, who), who, output.size)
 	p.Key = key
-	req, err := l.coordinator.Submit(ctx, p)
+	req, err := l.submit(ctx, p)
 	if err == nil && req.State == authority.Running && !l.caller.NoWait {
 		res, _ = l.Wait(ctx, req.ID)
 		res.Joined = true
@@ -134,7 +134,7 @@ func (l *Lens) resume(ctx context.Context, req authority.Request) Result {
 		p = l.reconsider(ctx, req)
 	}
 	p.Resumes = req.ID
-	req, err := l.coordinator.Submit(ctx, p)
+	req, err := l.submit(ctx, p)
 	if req.ReplacedBy != "" { // edited just now
 		res, _ := l.Resume(ctx, req.ReplacedBy)
 		return res
@@ -205,7 +205,7 @@ func (l *Lens) Edit(ctx context.Context, id string, args json.RawMessage) (Resul
 	who := factsOf(req)
 	p := l.proposal(l.judge(ctx, call, who), who, len(args))
 	p.Edits = id // not req.ID: an edit made in ignorance of another must not undo it
-	return resultOf(l.coordinator.Submit(ctx, p)).pair()
+	return resultOf(l.submit(ctx, p)).pair()
 }
 
 // Withdraw ends a request that has not started, or asks its tool to stop.
@@ -227,7 +227,7 @@ func (l *Lens) own(ctx context.Context, id string) (authority.Request, error) {
 	case err != nil:
 	case l.caller.Actor != "" && req.Actor != l.caller.Actor:
 		err = fmt.Errorf("%w: there is no request %.40q", authority.ErrUnknownRequest, id)
-	case req.Target != l.targetOf(req.Tool):
+	case !l.within(req.Effect):
 		err = fmt.Errorf("%w: the request is for another target", authority.ErrWorkerUnavailable)
 	case req.ReplacedBy != "":
 		return l.own(ctx, req.ReplacedBy)

@@ -88,6 +88,7 @@ type shared struct {
 	removeModel func()
 
 	targets sync.Map // of the tools that have their own, by name
+	serving sync.Map // each tool's coordinator.Worker, by name
 	toolsMu sync.Mutex
 	workers map[string]func() // by tool, the function that removes its worker
 

@@ -3,7 +3,10 @@ package lens
 import (
 	"context"
 	"errors"
+	"strings"
 
+	"github.com/ailens/ailens/authority"
+	"github.com/ailens/ailens/authority/coordinator"
 	"github.com/ailens/ailens/lens/internal/paths"
 	"github.com/ailens/ailens/policy"
 )
@@ -16,6 +19,36 @@ type Screening struct {
 	Paths []string
 	Ask   string // if set, why the call needs approval whatever policy says
 	Deny  string // if set, why it is denied
+	// Part says, in words for the approver, what within the target the arguments lead
+	// to, such as an element of a page. It ends the effect's target, after " › ", so an
+	// approval is void once they lead to something else. Like any other target, another
+	// part makes another call, also under the same idempotency key.
+	Part string
+}
+
+const partSeparator = " › "
+
+// PartOf returns the [Screening.Part] of an effect, or "".
+func PartOf(e authority.Effect) string {
+	_, part, _ := strings.Cut(e.Target, partSeparator)
+	return part
+}
+
+// within reports whether a target is a tool's own, or a part of that.
+func (l *Lens) within(e authority.Effect) bool {
+	whole := l.targetOf(e.Tool)
+	return e.Target == whole || strings.HasPrefix(e.Target, whole+partSeparator)
+}
+
+// submit has a tool's worker serve, for one proposal, the part that it is aimed at.
+func (l *Lens) submit(ctx context.Context, p authority.Proposal) (authority.Request, error) {
+	if stored, ok := l.serving.Load(p.Effect.Tool); ok {
+		if w := stored.(coordinator.Worker); strings.HasPrefix(p.Effect.Target, w.Target+partSeparator) {
+			w.Target = p.Effect.Target
+			defer l.coordinator.Register(w)()
+		}
+	}
+	return l.coordinator.Submit(ctx, p)
 }
 
 // ScreenPaths returns a [Config].Screen for tools that work on this machine's
@@ -24,15 +57,20 @@ type Screening struct {
 // Folders are those against which a tool may read a relative path.
 func ScreenPaths(folders, protected []string) func(tool string, args any) Screening {
 	screen := paths.NewScreen(folders, protected)
-	return func(tool string, args any) Screening { return Screening(screen.Call(tool, args)) }
+	return func(tool string, args any) Screening {
+		found := screen.Call(tool, args)
+		return Screening{Paths: found.Paths, Ask: found.Ask, Deny: found.Deny}
+	}
 }
 
-// decide screens a call, which fills in its paths, and asks policy.
+// decide screens a call, which fills in its paths and part, and asks policy.
 func (l *Lens) decide(ctx context.Context, input *policy.Input) policy.Decision {
 	var found Screening
 	if l.screen != nil {
 		found = l.screen(input.Tool, input.Args)
-		input.Paths = found.Paths
+		if input.Paths, input.Target = found.Paths, l.targetOf(input.Tool); found.Part != "" {
+			input.Target += partSeparator + found.Part
+		}
 	}
 	d := l.policy.Decide(ctx, *input)
 	switch {

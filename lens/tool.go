@@ -110,9 +110,10 @@ func (l *Lens) serve(tool Tool) {
 	}
 	definition := l.registry.Definition(tool.Name)
 	if definition == "" || tool.Run == nil || tool.err != nil {
+		l.serving.Delete(tool.Name)
 		return
 	}
-	l.workers[tool.Name] = l.coordinator.Register(coordinator.Worker{
+	worker := coordinator.Worker{
 		Name:         "go",
 		Target:       cmp.Or(tool.Target, l.target),
 		Capabilities: []coordinator.Capability{{Tool: tool.Name, Definition: definition}},
@@ -120,7 +121,9 @@ func (l *Lens) serve(tool Tool) {
 		Run: func(ctx context.Context, job authority.Request) (json.RawMessage, error) {
 			return tool.Run(context.WithValue(ctx, jobKey{}, job), job.Args)
 		},
-	})
+	}
+	l.serving.Store(tool.Name, worker)
+	l.workers[tool.Name] = l.coordinator.Register(worker)
 }
 
 func (l *Lens) targetOf(tool string) string {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"os"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/ailens/ailens/internal/demo"
 	"github.com/ailens/ailens/internal/home"
+	"github.com/ailens/ailens/lens/model"
 )
 
 func (a *app) demoCommand() *cobra.Command {
@@ -28,22 +30,11 @@ func (a *app) demoCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			dir, err := os.MkdirTemp("", "ailens-demo-")
-			if err != nil {
-				return err
-			}
-			defer os.RemoveAll(dir)
-			store, err := home.Home(dir).OpenStore(cmd.Context(), "")
-			if err != nil {
-				return err
-			}
-			defer store.Close()
-
 			a.out.text("%-10s %s\n", "step", "effects")
-			export, err := demo.Scenario{Store: store, Model: worker, Report: func(s demo.Step) {
+			export, err := runDemo(cmd.Context(), worker, func(s demo.Step) {
 				a.out.row(s, "%-10s %d  %s\n", s.Name, s.Effects, s.Detail)
 				_ = a.out.Flush() // an error stays, and is reported on exit
-			}}.Run(cmd.Context())
+			})
 			if errors.Is(err, demo.ErrFailed) {
 				err = failedCheck{err}
 			}
@@ -56,4 +47,19 @@ func (a *app) demoCommand() *cobra.Command {
 	flags.addTo(cmd)
 	cmd.Flags().StringVar(&traceFile, "trace", "", "keep the trace in this `file`")
 	return cmd
+}
+
+// runDemo plays the scenario in a temporary home.
+func runDemo(ctx context.Context, worker model.Worker, report func(demo.Step)) (export []byte, err error) {
+	dir, err := os.MkdirTemp("", "ailens-demo-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	store, err := home.Home(dir).OpenStore(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	defer store.Close()
+	return demo.Scenario{Store: store, Model: worker, Report: report}.Run(ctx)
 }

@@ -86,6 +86,8 @@ Exit status: 0 done; 1 something was refused or failed its check; 2 it could not
 		a.governCommand(),
 		a.trustCommand(),
 		a.traceCommand(),
+		a.browserCommand(),
+		a.doctorCommand(),
 	)
 	return root
 }

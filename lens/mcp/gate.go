@@ -61,7 +61,7 @@ func newGate(cfg lens.Config, opts *Options) (*gate, error) {
 			if g.Observe {
 				found.Ask = ""
 			}
-			return lens.Screening(found)
+			return lens.Screening{Paths: found.Paths, Ask: found.Ask, Deny: found.Deny}
 		}
 	}
 	if g.Observe {

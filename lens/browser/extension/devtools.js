@@ -1,0 +1,1 @@
+chrome.devtools.panels.create("AI Lens", "", "observatory.html");

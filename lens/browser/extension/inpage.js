@@ -1,0 +1,165 @@
+// Functions that are run in a page's isolated world, which works only on a site that the person has granted. Each is
+// sent as text, so it can use nothing outside itself.
+
+import { fault } from "./port.js";
+
+/**
+ * @typedef {{tab: number, document: string, url: string}} Place
+ * @typedef {{name: string, description: string, schema?: object}} Offered
+ * @typedef {{name: string, description: string, inputSchema?: object, window?: Window}} PageTool
+ * @typedef {Document & {modelContext?: {getTools?(): Promise<PageTool[]>,
+ *   executeTool(tool: PageTool, args: object): Promise<string|null>}}} ToolDocument
+ */
+
+/** An error that leaves no doubt about what happened. @param {string} message */
+export const toolError = (message) => fault("ToolError", message);
+
+/**
+ * Runs a function in one document, and in no other that has taken its place. It fails by returning {failed}.
+ * @template Arg, Result
+ * @param {Place} at @param {(arg: Arg) => Result} func @param {Arg} arg
+ */
+export async function inPage(at, func, arg) {
+	const target = { tabId: at.tab, documentIds: [at.document] };
+	const [injection] = await chrome.scripting.executeScript({ target, func, args: [arg], injectImmediately: true });
+	const result = /** @type {{value?: unknown, failed?: string}|null|undefined} */ (injection?.result);
+	if (!result) throw new Error("The page did not answer.");
+	if (result.failed) throw toolError(result.failed);
+	return result.value;
+}
+
+/** @param {{tab: number}} where */
+export async function locate({ tab }) {
+	const [injection] = await chrome.scripting
+		.executeScript({ target: { tabId: tab }, func: describeDocument, injectImmediately: true })
+		.catch((error) => {
+			throw fault("NoAccess", `AI Lens has no access to this page. ${error.message}`);
+		});
+	if (!injection?.result) throw fault("NoAccess", "The page did not answer.");
+	const offered = JSON.parse(injection.result.offered);
+	return { ...injection.result, offered, document: injection.documentId };
+}
+
+async function describeDocument() {
+	const context = /** @type {ToolDocument} */ (document).modelContext;
+	const tools = (await context?.getTools?.().catch(() => [])) ?? [];
+	// A frame's tools are another document's.
+	const own = tools.filter((tool) => tool.window === window);
+	return {
+		url: location.href,
+		title: document.title,
+		console: !!document.querySelector('link[href="views.css"] ~ script[src="console.js"]'),
+		webMCP: !!context?.getTools,
+		// As text, since the way back to the worker would drop a schema's nulls.
+		offered: JSON.stringify(
+			own.map(({ name, description, inputSchema }) => ({ name, description, schema: inputSchema })),
+		),
+	};
+}
+
+export function readPage() {
+	/** @type {Record<string, string>} */
+	const metadata = {};
+	for (const name of ["author", "description"]) {
+		const content = document.querySelector(`meta[name="${name}" i]`)?.getAttribute("content");
+		if (content) metadata[name] = content;
+	}
+	const inField = document.activeElement?.matches('[type="password" i], [autocomplete*="password" i]');
+	const selection = inField ? "" : String(getSelection() ?? "");
+	// biome-ignore lint/performance/useDomNodeTextContent: only what the person can see
+	return { value: { title: document.title, text: document.body?.innerText ?? "", selection, metadata } };
+}
+
+/** @param {string} selector */
+export function query(selector) {
+	// On a copy without secrets, since a selector such as :has([value^=a]) could spell one out.
+	const copy = document.implementation.createHTMLDocument();
+	copy.documentElement.replaceWith(copy.importNode(document.documentElement, true));
+	for (const field of copy.querySelectorAll('[type="password" i], [autocomplete*="password" i]')) field.remove();
+	for (const field of copy.querySelectorAll('[type="hidden" i]')) field.removeAttribute("value");
+	let found;
+	try {
+		found = [...copy.querySelectorAll(selector)];
+	} catch {
+		return { failed: "That is not a CSS selector." };
+	}
+	/** @param {string} text */
+	const brief = (text) => (text.length > 300 ? `${text.slice(0, 300).toWellFormed()}…` : text);
+	const elements = found.slice(0, 50).map((node) => ({
+		tag: node.localName,
+		attributes: Object.fromEntries([...node.attributes].map(({ name, value }) => [name, brief(value)])),
+		text: brief((node.textContent ?? "").replace(/\s+/g, " ").trim()),
+	}));
+	return { value: { matches: found.length, elements } };
+}
+
+export function network() {
+	const entries = /** @type {PerformanceResourceTiming[]} */ (
+		["navigation", "resource"].flatMap((type) => performance.getEntriesByType(type))
+	);
+	const requests = entries.slice(-200).map((entry) => ({
+		address: entry.name.split(/[?#;]/)[0].slice(0, 300), // the rest may hold a credential
+		type: entry.initiatorType,
+		status: entry.responseStatus || "not known",
+		ms: Math.round(entry.duration),
+		bytes: entry.encodedBodySize || "not known",
+	}));
+	return { value: { recorded: entries.length, requests } };
+}
+
+export function timings() {
+	/** @param {string} type */
+	const buffered = (type) => {
+		const observer = new PerformanceObserver(() => {});
+		observer.observe({ type, buffered: true });
+		const entries = observer.takeRecords();
+		observer.disconnect();
+		return entries;
+	};
+	/** @param {number|undefined} time */
+	const ms = (time) => (time ? Math.round(time) : "not measured");
+	const [load] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType("navigation"));
+	const shifts = /** @type {(PerformanceEntry & {value: number, hadRecentInput: boolean})[]} */ (
+		buffered("layout-shift")
+	);
+	const value = {
+		firstByteMs: ms(load?.responseStart),
+		domContentLoadedMs: ms(load?.domContentLoadedEventEnd),
+		loadMs: ms(load?.loadEventEnd),
+		firstContentfulPaintMs: ms(performance.getEntriesByName("first-contentful-paint")[0]?.startTime),
+		largestContentfulPaintMs: ms(buffered("largest-contentful-paint").at(-1)?.startTime),
+		totalLayoutShift: shifts.reduce((sum, shift) => sum + (shift.hadRecentInput ? 0 : shift.value), 0),
+		longFrames: buffered("long-animation-frame").length,
+		requests: performance.getEntriesByType("resource").length,
+		elements: document.getElementsByTagName("*").length,
+	};
+	return { value };
+}
+
+/** @param {string} url */
+export function navigate(url) {
+	setTimeout(() => location.assign(url)); // after the answer has left
+	return { value: "The page is loading." };
+}
+
+/** @param {string} json the tool as it was approved, and its arguments */
+export async function runPageTool(json) {
+	const { tool, args } = /** @type {{tool: Offered, args: object}} */ (JSON.parse(json));
+	const context = /** @type {ToolDocument} */ (document).modelContext;
+	/** @param {unknown} value @returns {string} */
+	const sorted = (value) =>
+		JSON.stringify(value ?? null, (_, part) =>
+			part?.constructor === Object
+				? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1)))
+				: part,
+		);
+	const found = (await context?.getTools?.())?.find((have) => have.window === window && have.name === tool.name);
+	if (!context || found?.description !== tool.description || sorted(found.inputSchema) !== sorted(tool.schema)) {
+		return { failed: "The page no longer offers that tool. Nothing ran." };
+	}
+	try {
+		return { value: (await context.executeTool(found, args)) ?? "The tool went to another page." };
+	} catch (error) {
+		return { failed: `The page's tool failed: ${error}` };
+	}
+}

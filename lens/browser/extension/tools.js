@@ -1,0 +1,211 @@
+// The page tools. The host calls one only after its start is on record.
+
+import { debugging, textOf } from "./debugger.js";
+import { inPage, navigate, network, query, runPageTool, timings, toolError } from "./inpage.js";
+
+/** @import { Debugging, Evaluated } from "./debugger.js" */
+/** @import { Offered, Place } from "./inpage.js" */
+/**
+ * @template Args
+ * @typedef {Place & {args: Args, element?: string, tool?: Offered}} Step
+ */
+/**
+ * @typedef {{value?: unknown}} AXValue
+ * @typedef {{nodeId: string, ignored: boolean, role?: AXValue, name?: AXValue, value?: AXValue, childIds?: string[],
+ *   backendDOMNodeId?: number, properties?: {name: string, value: AXValue}[]}} AXNode
+ */
+
+const SNAPSHOT_LINES = 500;
+const MAX_RESULT = 1 << 20;
+const STATES = ["checked", "disabled", "expanded", "pressed", "required", "selected"];
+const STYLES = ["display", "position", "width", "height", "margin", "padding", "color", "background-color", "font"];
+
+/** @param {unknown} value */
+function quote(value) {
+	const text = String(value ?? "");
+	return JSON.stringify(text.length > 200 ? `${text.slice(0, 200)}…` : text);
+}
+
+/** Also true of a password that the page has made visible. @param {Debugging} d @param {number} [backendNodeId] */
+async function isSecret({ send }, backendNodeId) {
+	/** @type {{node: {attributes?: string[]}}} */
+	const { node } = await send("DOM.describeNode", { backendNodeId });
+	const list = node.attributes ?? [];
+	return list.some((name, i) => i % 2 === 0 && /^(type|autocomplete)$/.test(name) && /password/i.test(list[i + 1]));
+}
+
+/** @param {Debugging} d @param {number} from */
+async function snapshot(d, from) {
+	/** @type {{nodes: AXNode[]}} */
+	const { nodes } = await d.send("Accessibility.getFullAXTree");
+	const byID = new Map(nodes.map((node) => [node.nodeId, node]));
+	const fields = nodes.filter((node) => node.properties?.some(({ name }) => name === "settable"));
+	await Promise.all(fields.map(async (node) => (await isSecret(d, node.backendDOMNodeId)) && byID.delete(node.nodeId)));
+	await d.confirm();
+	const lines = [];
+	const stack = [{ id: nodes[0].nodeId, depth: 0, said: "" }];
+	for (let next = stack.pop(); next; next = stack.pop()) {
+		const node = byID.get(next.id);
+		if (!node) continue;
+		const [role, name] = [String(node.role?.value), String(node.name?.value ?? "")];
+		const indent = " ".repeat(Math.min(next.depth, 16));
+		if (role === "StaticText") {
+			if (name.trim() && name !== next.said) lines.push(indent + quote(name));
+			continue;
+		}
+		const shown = !node.ignored && node.backendDOMNodeId && (name || !/^(generic|none|LineBreak)$/.test(role));
+		if (shown) {
+			const states = (node.properties ?? []).filter((p) => STATES.includes(p.name) && `${p.value.value}` !== "false");
+			const words = [role, name && quote(name), node.value?.value && `= ${quote(node.value.value)}`];
+			lines.push(
+				`${indent}[${node.backendDOMNodeId}] ${[...words, ...states.map((p) => p.name)].filter(Boolean).join(" ")}`,
+			);
+		}
+		const below = shown ? { depth: next.depth + 1, said: String(node.value?.value ?? name) } : next;
+		for (const id of (node.childIds ?? []).toReversed()) stack.push({ ...below, id });
+	}
+	const end = from + SNAPSHOT_LINES;
+	const more = lines.length > end ? [`${lines.length - end} more lines; ask again with from=${end}.`] : [];
+	return [...lines.slice(from, end), ...more].join("\n");
+}
+
+/** @param {Evaluated} evaluated */
+function resultOf({ result, exceptionDetails: thrown }) {
+	if (thrown) throw toolError(thrown.exception ? textOf(thrown.exception).split("\n")[0] : thrown.text);
+	return result.value !== undefined ? result.value : (result.unserializableValue ?? result.type);
+}
+
+/**
+ * Takes hold of an element. Its number is the browser's own, which no other element of the document ever gets.
+ * @param {Debugging} d @param {number} backendNodeId
+ */
+async function hold(d, backendNodeId) {
+	try {
+		/** @type {{executionContextId: number}} */
+		const world = await d.send("Page.createIsolatedWorld", { frameId: d.frameId, worldName: "AI Lens" });
+		/** @type {{object: {objectId: string}}} */
+		const { object } = await d.send("DOM.resolveNode", { backendNodeId, ...world });
+		/** @template Arg @param {(this: HTMLElement, arg: Arg) => unknown} func @param {Arg} value */
+		const apply = async (func, value, userGesture = false) => {
+			const functionDeclaration = `function (arg) {
+				if (!(this instanceof Element && this.isConnected && this.ownerDocument === document)) throw "The element is not in the page.";
+				return (${func}).call(this, arg);
+			}`;
+			const call = { functionDeclaration, arguments: [{ value }], returnByValue: true, userGesture };
+			return resultOf(await d.send("Runtime.callFunctionOn", { objectId: object.objectId, ...call }));
+		};
+		const leadsTo = await apply(destination, null);
+		/** @type {{nodes: AXNode[]}} */
+		const { nodes } = await d.send("Accessibility.getPartialAXTree", { backendNodeId, fetchRelatives: false });
+		const role = nodes[0].ignored ? "unseen element" : nodes[0].role?.value;
+		const description = `element ${backendNodeId}: ${role} ${quote(nodes[0].name?.value)}${leadsTo}`;
+		const secret = await isSecret(d, backendNodeId);
+		await d.confirm();
+		return { description, secret, apply };
+	} catch (error) {
+		throw toolError(`${/** @type {Error} */ (error).message} Nothing was done.`);
+	}
+}
+
+/** @this {HTMLElement} */
+function destination() {
+	const link = this.closest("a[href]");
+	const button = this.closest("button, input");
+	if (link instanceof HTMLAnchorElement) return `, which leads to ${link.href}`;
+	if (!(button instanceof HTMLButtonElement || button instanceof HTMLInputElement) || !button.form) return "";
+	// A field named "action" would hide the form's own property.
+	const action = button.getAttribute("formaction") ?? Element.prototype.getAttribute.call(button.form, "action");
+	return `, in a form for ${action ? URL.parse(action, document.baseURI) : location.href}`;
+}
+
+/**
+ * The events go to the element itself. A click at its position could land on whatever the page put there.
+ * @this {HTMLElement}
+ */
+function click() {
+	if (this.matches(":disabled")) throw "The element is disabled. Nothing was done.";
+	this.scrollIntoView({ block: "nearest" });
+	const { x, y, width, height } = this.getBoundingClientRect();
+	const at = { bubbles: true, cancelable: true, composed: true, clientX: x + width / 2, clientY: y + height / 2 };
+	for (const type of ["pointerdown", "mousedown", "pointerup", "mouseup", "click"]) {
+		if (type === "pointerup") this.focus();
+		this.dispatchEvent(new PointerEvent(type, { ...at, pointerType: "mouse", isPrimary: true }));
+	}
+	return "Clicked.";
+}
+
+/** @this {HTMLElement} @param {string} text */
+function type(text) {
+	const field = this instanceof HTMLInputElement || this instanceof HTMLTextAreaElement;
+	if (!this.matches(":read-write")) throw "The element takes no text. Nothing was done.";
+	this.focus();
+	if (field) this.select();
+	else getSelection()?.selectAllChildren(this);
+	if (!this.matches(":focus") && /** @type {Document} */ (this.getRootNode()).activeElement !== this) {
+		throw "The page moved the focus away. Nothing was typed.";
+	}
+	if (!document.execCommand(text ? "insertText" : "delete", false, text)) throw "The element did not take the text.";
+	return "Typed.";
+}
+
+/** @this {HTMLElement} @param {string[]} names */
+function styles(names) {
+	const computed = getComputedStyle(this);
+	return Object.fromEntries(names.map((name) => [name, computed.getPropertyValue(name)]));
+}
+
+/**
+ * @template Arg
+ * @param {Step<{element: number}>} step @param {(this: HTMLElement, arg: Arg) => unknown} func @param {Arg} arg
+ */
+const onElement = (step, func, arg, userGesture = false) =>
+	debugging(step, async (d) => {
+		const { description, secret, apply } = await hold(d, step.args.element);
+		if (secret || description !== step.element) throw toolError("The element has changed. Nothing was done.");
+		return apply(func, arg, userGesture);
+	});
+
+export const toolMethods = {
+	/** @param {Step<{element: number}>} step */
+	"page.element": (step) =>
+		debugging(step, async (d) => {
+			const { description, secret } = await hold(d, step.args.element);
+			return { description, secret };
+		}),
+	/** @param {Step<{from?: number}>} step */
+	"tool.snapshot": (step) => debugging(step, (d) => snapshot(d, step.args.from ?? 0)),
+	/** @param {Step<{element: number}>} step */
+	"tool.click": (step) => onElement(step, click, null, true),
+	/** @param {Step<{element: number, text: string}>} step */
+	"tool.type": (step) => onElement(step, type, step.args.text, true),
+	/** @param {Step<{element: number, properties?: string[]}>} step */
+	"tool.styles": (step) => onElement(step, styles, step.args.properties ?? STYLES),
+	/** @param {Step<{selector: string}>} step */
+	"tool.query": (step) => inPage(step, query, step.args.selector),
+	/** @param {Place} at */
+	"tool.network": (at) => inPage(at, network, null),
+	/** @param {Place} at */
+	"tool.performance": (at) => inPage(at, timings, null),
+	/** @param {Step<{url: string}>} step */
+	"tool.navigate": (step) => inPage(step, navigate, step.args.url),
+	/** @param {Step<object>} step */
+	"tool.webmcp": (step) => inPage(step, runPageTool, JSON.stringify({ tool: step.tool, args: step.args })),
+	/** @param {Place} at */
+	"tool.console": (at) =>
+		debugging(at, async (d) => {
+			const own = d.logged.filter(({ context }) => context === d.page.id);
+			await d.confirm();
+			return { recorded: own.length, messages: own.slice(-200).map(({ level, text }) => ({ level, text })) };
+		}),
+	/** @param {Step<{expression: string}>} step */
+	"tool.evaluate": (step) =>
+		debugging(step, async (d) => {
+			await d.confirm();
+			const how = { uniqueContextId: d.page.uniqueId, returnByValue: true, awaitPromise: true, timeout: 30000 };
+			const value = resultOf(await d.send("Runtime.evaluate", { expression: step.args.expression, ...how }));
+			const size = JSON.stringify(value).length;
+			return size > MAX_RESULT
+				? `It ran, but its result of ${size} characters is over the limit of ${MAX_RESULT}.`
+				: value;
+		}),
+};
