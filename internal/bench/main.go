@@ -35,6 +35,7 @@ type comparison struct {
 
 func comparisons() []comparison {
 	return slices.Concat(
+		decideComparisons(),
 		checkComparisons(),
 		durableComparisons(),
 		proxyComparisons(),
@@ -45,6 +46,7 @@ func comparisons() []comparison {
 
 func main() {
 	serveIfAsked()
+	standInIfAsked()
 	rounds := flag.Int("rounds", 9, "turns for each side")
 	turn := flag.Duration("turn", 300*time.Millisecond, "length of a turn")
 	profile := flag.String("profile", "", "write a CPU profile to this file")
@@ -59,7 +61,7 @@ func main() {
 			log.Fatal(err)
 		}
 	}
-	fmt.Printf("%-36s %-28s %12s %12s %7s\n", "measure", "peer", "ours", "peer's", "ratio")
+	fmt.Printf("%-40s %-28s %12s %12s %7s\n", "measure", "peer", "ours", "peer's", "ratio")
 	for _, c := range comparisons() {
 		if !only.MatchString(c.name) {
 			continue
@@ -68,12 +70,22 @@ func main() {
 		if err != nil {
 			log.Fatalf("%s: %v", c.name, err)
 		}
-		fmt.Printf("%-36s %-28s %9.1f µs %9.1f µs %6.1fx\n", c.name, c.peer, ours, theirs, theirs/ours)
+		fmt.Printf("%-40s %-28s %9.1f µs %9.1f µs %6.1fx\n", c.name, c.peer, ours, theirs, theirs/ours)
 	}
 	if only.MatchString(approvalMeasure) {
 		if err := timeApprovals(); err != nil {
 			log.Fatal(err)
 		}
+	}
+	for _, c := range commands {
+		if !only.MatchString(c.name) {
+			continue
+		}
+		ours, theirs, err := c.measure(3)
+		if err != nil {
+			log.Fatalf("%s: %v", c.name, err)
+		}
+		fmt.Printf("%-40s %-28s %10.2f s %10.2f s %6.1fx\n", c.name, c.peer, ours.Seconds(), theirs.Seconds(), theirs.Seconds()/ours.Seconds())
 	}
 	if only.MatchString("Retrieval") {
 		printRetrieval()
