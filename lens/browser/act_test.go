@@ -90,7 +90,7 @@ func TestClick(t *testing.T) {
 	t.Log("approved in a terminal, the card follows")
 	panel.press("Propose")
 	panel.sees(".approval", "already run")
-	r.ailens("approve", panel.eval(`$(".approval").dataset.id`), "--digest", panel.eval(`$(".approval .fields:last-of-type code").textContent`))
+	r.ailens("approve", panel.eval(`$(".approval").dataset.id`), "--digest", panel.eval(`$(".approval > .fields code").textContent`))
 	r.page.until("clicks === 2")
 
 	t.Log("a twin of the element, or the same under another name")
@@ -169,7 +169,7 @@ func TestPageTools(t *testing.T) {
 
 	t.Log("a message over 1 MiB reaches the extension in parts")
 	r.options.want(fmt.Sprintf(`(await (await import("./surface.js")).host("act", {tab: %d, call: JSON.stringify({name: "evaluate", `+
-		`arguments: {expression: "<é😀".repeat(33000)}})})).card.arguments[0].text.repeat(1) === "<é😀".repeat(33000)`, r.tab), "true")
+		`arguments: {expression: "<<<<😀".repeat(20000)}})})).card.arguments[0].text === "<<<<😀".repeat(20000)`, r.tab), "true")
 
 	t.Log("what runs in a page cannot reach the host")
 	r.options.want(fmt.Sprintf(`(await chrome.scripting.executeScript({target: {tabId: %d}, func: () => new Promise((resolve) => {
@@ -195,7 +195,7 @@ func TestPageTools(t *testing.T) {
 	r.act("snapshot", "{}")
 	contains(t, r.ailens("trace", "export"), "Rubber")
 	r.options.want(`chrome.storage.sync.get(null)`, "{}")
-	r.options.until(`chrome.debugger.sendCommand({tabId: %d}, "Page.getFrameTree").then(() => false, () => true) .then((idle) => window.idle = idle) && window.idle`, r.tab)
+	r.options.until(`await chrome.debugger.sendCommand({tabId: %d}, "Page.getFrameTree").then(() => false, () => true)`, r.tab)
 
 	contains(t, r.approveAndResume(r.act("click", r.element(`link "Next"`))).Status, "completed")
 	r.page.until(`document.title === "Next"`)

@@ -189,14 +189,13 @@ type status struct {
 	Policies []string      `json:"policies"`
 	Filters  []string      `json:"filters"`
 	Tools    []toolInfo    `json:"tools"`
-	Corpus   bool          `json:"corpus"`
 	SelfTest bool          `json:"selfTest"`
 }
 
 func (h *host) status(ctx context.Context, _ struct{}, _ func(any)) (status, error) {
 	s := status{
 		Models: make([]modelStatus, len(h.Models)), Policies: names(h.Policies), Filters: names(h.Filters),
-		Corpus: h.Corpus != nil, SelfTest: h.SelfTest != nil,
+		SelfTest: h.SelfTest != nil,
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()

@@ -32,12 +32,9 @@ func writeModel(t *testing.T, kind string) string {
 		check(t, os.WriteFile(filepath.Join(dir, name), []byte(data), 0o600))
 		return filepath.Join(dir, name)
 	}
-	if kind == "" {
-		return put("override.json", "{}")
-	}
 	override := map[string]any{"manifest_path": dir}
 	weights, assets := "manifest", ""
-	if kind != "echo" { // the weights are a component, to be fetched on demand
+	if kind == "download" || kind == "stalled" { // the weights are a component, to be fetched on demand
 		const key, version = "00112233445566778899aabbccddeeff00112233445566778899aabbccddeeff", "1.0.0.0"
 		weights, assets = "weights", nested(1, entry(1, "weights", nested(1, key), nested(2, version)))
 		if kind == "download" {
@@ -51,6 +48,9 @@ func writeModel(t *testing.T, kind string) string {
 	solution := entry(4, "solution", nested(1, "base"), file(3, "manifest", "prompt_api.pb"))
 	useCase := entry(1, "prompt_api", nested(1, "solution"))
 	feature := entry(2, "prompt_api", nested(1, "type.googleapis.com/optimization_guide.proto.PromptApiFeatureConfig"), nested(2, nested(1, "prompt_api")))
+	if kind == "" { // with no manifest at all, availability never answers
+		useCase = entry(1, "another", nested(1, "solution"))
+	}
 	put("manifest.binarypb", assets+nested(2, base, solution)+entry(3, "cpu", useCase, feature))
 	return put("override.json", string(must(json.Marshal(override))))
 }

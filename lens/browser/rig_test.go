@@ -121,9 +121,12 @@ func (r *rig) edit(file, old, text string) {
 
 func (r *rig) ailens(args ...string) string {
 	r.t.Helper()
-	out, err := exec.Command(program(r.t), append(args, "--home", r.home)...).CombinedOutput()
+	var complaint strings.Builder
+	cmd := exec.Command(program(r.t), append(args, "--home", r.home)...)
+	cmd.Stderr = &complaint
+	out, err := cmd.Output()
 	if err != nil {
-		r.t.Fatalf("ailens %q: %v\n%s", args, err, out)
+		r.t.Fatalf("ailens %q: %v\n%s%s", args, err, out, &complaint)
 	}
 	return string(out)
 }
@@ -157,7 +160,7 @@ func (r *rig) visit(path string) {
 
 func eventually(t *testing.T, what func() string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(40 * time.Second); !done(); time.Sleep(25 * time.Millisecond) {
+	for deadline := time.Now().Add(30 * time.Second); !done(); time.Sleep(25 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("gave up waiting for ", what())
 		}
@@ -266,7 +269,7 @@ type frame struct {
 // try returns a string as it is, and any other value as JSON.
 func (f frame) try(format string, args ...any) (string, error) {
 	js := `(async () => { const $ = (s) => document.querySelector(s), v = await (` + fmt.Sprintf(format, args...) +
-		`); return typeof v === "string" ? v : v instanceof Node ? "node" : JSON.stringify(v) ?? "" })()`
+		`); return typeof v === "string" ? v : JSON.stringify(v) ?? "" })()`
 	return chromedp.Run(f.ctx, chromedp.Evaluate[string](js, chromedp.EvalAwaitPromise, func(p *cdpruntime.EvaluateParams) { p.UserGesture = new(true) }))
 }
 

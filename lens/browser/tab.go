@@ -231,6 +231,7 @@ type pageInfo struct {
 	Title     string       `json:"title"`
 	Origin    string       `json:"origin"`
 	WebMCP    bool         `json:"webMCP"`
+	Corpus    bool         `json:"corpus"`
 	Tools     []toolInfo   `json:"tools"`
 	LeftOut   *fault       `json:"leftOut,omitempty"`
 	Capturing time.Time    `json:"capturing,omitzero"` // until when
@@ -242,7 +243,7 @@ func (h *host) describePage(ctx context.Context, in onTab, _ func(any)) (pageInf
 	if err != nil {
 		return pageInfo{}, err
 	}
-	info := pageInfo{place: p.place, Title: p.Title, Origin: p.origin, WebMCP: p.WebMCP, LeftOut: faultOf(p.leftOut)}
+	info := pageInfo{place: p.place, Title: p.Title, Origin: p.origin, WebMCP: p.WebMCP, Corpus: h.Corpus != nil, LeftOut: faultOf(p.leftOut)}
 	for _, tool := range p.lens.Tools() {
 		info.Tools = append(info.Tools, toolInfo{tool.Name, tool.Description, tool.InputSchema})
 	}

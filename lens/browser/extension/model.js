@@ -78,6 +78,13 @@ async function measure(ruler) {
 	}
 }
 
+/** A browser that is still looking for its list of models does not answer at all. @param {API} api */
+function availabilityOf(api) {
+	/** @type {Promise<string>} */
+	const silence = new Promise((resolve) => setTimeout(resolve, 10000, "not answering"));
+	return Promise.race([api.availability().catch(() => "unavailable"), silence]);
+}
+
 export function releaseAll() {
 	for (const session of sessions.values()) session.destroy();
 	sessions.clear();
@@ -88,7 +95,7 @@ export const modelMethods = {
 	async "model.inspect"({ ruler }) {
 		const asked = Object.entries(APIS).map(async ([kind, find]) => {
 			const api = find({});
-			return [kind, api ? await api.availability().catch(() => "unavailable") : "absent"];
+			return [kind, api ? await availabilityOf(api) : "absent"];
 		});
 		const states = Object.fromEntries(await Promise.all(asked));
 		if (states.prompt !== "available") return { states };
@@ -99,7 +106,7 @@ export const modelMethods = {
 	/** @param {{session: string, job: Job}} params @param {Call} call */
 	async "model.open"({ session, job }, { signal, update }) {
 		const api = APIS[job.kind](job);
-		if (!api || (await api.availability()) === "unavailable") throw new Error(`The browser cannot ${job.kind} here.`);
+		if (!api || (await availabilityOf(api)) === "unavailable") throw new Error(`The browser cannot ${job.kind} here.`);
 		const made = await api.create({
 			signal,
 			monitor: (monitor) => monitor.addEventListener("downloadprogress", ({ loaded }) => update(loaded)),

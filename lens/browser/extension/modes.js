@@ -6,15 +6,15 @@ import { approvalCard, badge, button, el, paged } from "./views.js";
 
 /** @import { Card, Run } from "./views.js" */
 /** @import { Fault } from "./port.js" */
-/** @import { Status, Tool } from "./surface.js" */
+/** @import { Tool } from "./surface.js" */
 /**
- * @typedef {{tab: number, document: string, url: string, title: string, origin: string, webMCP: boolean,
+ * @typedef {{tab: number, document: string, url: string, title: string, origin: string, webMCP: boolean, corpus: boolean,
  *   tools: Tool[]|null, leftOut?: Fault, capturing?: string, waiting: Card[]}} Page
  * @typedef {{status: string, selection?: string, result?: string, notes?: string[], card?: Card, run?: Run,
  *   evidence?: {sourceId: string, section: string, content: string, position: {line: number}}[], error?: Fault}} View
  * @typedef {{level: string, kind: string, src?: string, limitations: string[],
  *   presentation: {item: string, action: string}}} Judged
- * @typedef {{node: HTMLElement, refresh?: (page: Page, status: Status) => void}} Mode
+ * @typedef {{node: HTMLElement, refresh?: (page: Page) => void}} Mode
  */
 
 export const COMMANDS = ["summarize", "explain", "translate", "compare", "extract-claims", "challenge-claim"];
@@ -129,8 +129,8 @@ export function explore(tab) {
 	);
 	return {
 		node: frame("Finds evidence, and answers from that alone.", controls, output.node),
-		refresh(_, status) {
-			where.hidden = !status.corpus;
+		refresh(page) {
+			where.hidden = !page.corpus;
 		},
 	};
 }
@@ -260,6 +260,7 @@ export function act(tab) {
 			if (tool.value !== chosen) choose();
 			fill(
 				notes,
+				!page.webMCP && el("p", "muted", "WebMCP is off here, so the page offers no tools of its own."),
 				page.leftOut && el("p", "notice wait", `Some of the page's tools were left out: ${page.leftOut.message}`),
 			);
 			for (const card of page.waiting) {

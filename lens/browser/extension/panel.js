@@ -7,6 +7,7 @@ import { byID, fill, host, modelBadge, picker, siteOffer, start } from "./surfac
 import { button, el, emptyState, when } from "./views.js";
 
 /** @import { Mode, Page } from "./modes.js" */
+/** @import { Settings } from "./settings.js" */
 /** @import { Status } from "./surface.js" */
 
 const { id: windowId } = await chrome.windows.getCurrent();
@@ -55,31 +56,38 @@ for (const [name, { node }] of Object.entries(modes)) {
 	byID("modes").append(node);
 }
 
+/** The page never waits for this: a model may be slow to answer. */
+async function refreshModel() {
+	/** @type {[Status, Settings]} */
+	const [status, settings] = await Promise.all([host("status"), loadSettings()]);
+	const names = status.models.map(({ name }) => name);
+	const choice = picker("model", names, settings.model);
+	choice.ariaLabel = "Model";
+	fill(
+		byID("model"),
+		modelBadge(status.models[Math.max(names.indexOf(settings.model), 0)]),
+		names.length > 1 && choice,
+	);
+}
+
 async function refresh() {
 	const look = ++looks;
-	const [[active], settings] = await Promise.all([chrome.tabs.query({ active: true, windowId }), loadSettings()]);
+	refreshModel().catch(() => fill(byID("model"))); // the host is away, which start shows
+	const [active] = await chrome.tabs.query({ active: true, windowId });
 	const id = active?.id ?? -1;
 	try {
-		/** @type {[Status, Page]} */
-		const [status, page] = await Promise.all([host("status"), host("page", { tab: id })]);
+		/** @type {Page} */
+		const page = await host("page", { tab: id });
 		if (look !== looks) return;
 		tab = id;
-		const names = status.models.map(({ name }) => name);
-		const choice = picker("model", names, settings.model);
-		choice.ariaLabel = "Model";
-		fill(
-			byID("model"),
-			modelBadge(status.models[Math.max(names.indexOf(settings.model), 0)]),
-			names.length > 1 && choice,
-		);
 		const stop = button("Stop", () => changeSettings(({ capture }) => delete capture[page.origin]), "link");
 		fill(
 			byID("page"),
-			el("p", "where", el("strong", "", page.title), " ", el("span", "muted", page.origin)),
+			el("p", "where", el("strong", "", new URL(page.origin).host), " ", el("span", "muted", page.title)),
 			page.capturing &&
 				el("p", "notice bad capturing", "Content is being captured until ", when(page.capturing), " ", stop),
 		);
-		for (const mode of Object.values(modes)) mode.refresh?.(page, status);
+		for (const mode of Object.values(modes)) mode.refresh?.(page);
 		document.body.dataset.page = page.url;
 	} catch (error) {
 		const offer = await siteOffer(id);

@@ -10,7 +10,7 @@ import { approvalCard, button, el, problem, runView, tick } from "./views.js";
  * @typedef {{name: string, provider: string, model?: string, boundary: string, error?: Fault,
  *   capabilities: Record<string, string>|null}} Model
  * @typedef {{name: string, description: string, schema?: {required?: string[], properties?: Record<string, {type?: string}>}}} Tool
- * @typedef {{models: Model[], policies: string[], filters: string[], tools: Tool[], corpus: boolean,
+ * @typedef {{models: Model[], policies: string[], filters: string[], tools: Tool[],
  *   selfTest: boolean}} Status
  */
 
@@ -150,6 +150,9 @@ export async function awaitAnswer(where, card, signal) {
 		const approve = (/** @type {string} */ request, /** @type {string} */ digest) =>
 			send({ request, digest, approve: true });
 		fill(where, approvalCard(now, { approve, reject: (request, reason) => send({ request, reason }) }));
+		// The end of the target is what the person most needs to read.
+		const part = now.facts?.find(({ name }) => name === "Runs on")?.text?.match(/ › (?:element \d+: )?(.*)/s)?.[1];
+		if (part) where.querySelector("header")?.after(el("p", "notice wait part", part));
 	};
 	draw(card);
 	where.scrollIntoView({ block: "nearest" });

@@ -1,0 +1,53 @@
+package browser_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"testing"
+)
+
+func TestInstallAndDoctor(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("it would register the host with this user's own browsers")
+	}
+	dir := t.TempDir()
+	ailens := func(code int, args ...string) string {
+		t.Helper()
+		cmd := exec.Command(program(t), append(args, "--home", "my $home's")...)
+		cmd.Dir, cmd.Env = dir, []string{"XDG_CONFIG_HOME=" + dir}
+		out, _ := cmd.CombinedOutput()
+		if cmd.ProcessState.ExitCode() != code {
+			t.Fatalf("ailens %q: %v\n%s", args, cmd.ProcessState, out)
+		}
+		return string(out)
+	}
+	contains(t, ailens(2, "browser", "install"), "no profile")
+	contains(t, ailens(2, "browser", "install", "--browser", "firefox"), "--browser takes")
+	for _, name := range []string{"google-chrome", "BraveSoftware/Brave-Browser"} {
+		check(t, os.MkdirAll(filepath.Join(dir, name), 0o700))
+	}
+	contains(t, ailens(1, "doctor"), "missing  extension", "missing  host", "missing  brave", "ailens browser install")
+	contains(t, ailens(2, "browser", "install", "--policy", "mine.rego"), "mine.rego")
+
+	check(t, os.WriteFile(filepath.Join(dir, "mine.rego"), []byte("package lens.act\n\ndeny := true\n"), 0o600))
+	contains(t, ailens(0, "browser", "install", "--policy", "mine.rego"), "chrome", "brave", "Load unpacked")
+	lacks(t, ailens(0, "doctor"), "missing", "edge")
+	check(t, os.Remove(filepath.Join(dir, "mine.rego")))
+	contains(t, ailens(1, "doctor"), "missing  host", "mine.rego")
+	ailens(0, "browser", "install")
+	installed := filepath.Join(dir, "my $home's", "browser", "extension", "worker.js")
+	check(t, os.WriteFile(installed, nil, 0o600))
+	contains(t, ailens(1, "doctor"), "not this version")
+
+	ailens(0, "browser", "uninstall", "--browser", "brave")
+	must(os.Stat(installed)) // Chrome still needs it
+	ailens(0, "browser", "uninstall")
+	for _, pattern := range []string{"*/NativeMessagingHosts/*", "*/*/NativeMessagingHosts/*", "*/browser/*"} {
+		if left := must(filepath.Glob(filepath.Join(dir, pattern))); left != nil {
+			t.Errorf("%q is left", left)
+		}
+	}
+	must(os.Stat(filepath.Join(dir, "my $home's", "lens.db")))
+}

@@ -1,0 +1,31 @@
+package lens_test
+
+import (
+	"testing"
+
+	"github.com/ailens/ailens/authority"
+	"github.com/ailens/ailens/lens"
+)
+
+func TestApprovalIsForOnePart(t *testing.T) {
+	w := newWorld(t, `require_approval contains "always"`)
+	part := "Ada's account"
+	w.config.Target = "bank"
+	w.config.Screen = func(string, any) lens.Screening { return lens.Screening{Part: part} }
+	w.restart()
+
+	held := w.approve(w.held("pay", `{"to":1}`))
+	w.equal(held.Effect.Target, "bank › Ada's account")
+	w.equal(lens.PartOf(held.Effect), part)
+	_, err := w.variant(func(cfg *lens.Config) { cfg.Target = "ban" }).Resume(w.ctx, held.Request)
+	w.is(err, authority.ErrWorkerUnavailable)
+	w.resume(held, lens.Completed, nil)
+
+	moved := w.approve(w.held("pay", `{"to":2}`))
+	part = "Bob's account"
+	w.resume(moved, lens.Refused, authority.ErrDigestMismatch)
+	part = "Ada's account"
+	w.resume(moved, lens.Refused, authority.ErrDigestMismatch)
+	w.resume(held, lens.Completed, authority.ErrConsumed)
+	w.equal(len(w.effects), 1)
+}
