@@ -136,6 +136,8 @@ var lensMayCall = []string{
 	"policy.Decision.Then",
 
 	"policy/aiorigin.Filter.Judge",
+	"policy/aiorigin.ParsePage",
+	"policy/aiorigin.Page.Items",
 
 	"retrieval.NewIndex",
 	"retrieval.Pack",

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/ailens/ailens/lens"
 	"github.com/ailens/ailens/lens/assistant"
 	"github.com/ailens/ailens/lens/internal/prompt"
 	"github.com/ailens/ailens/lens/internal/views"
@@ -49,7 +50,11 @@ func (h *host) ask(ctx context.Context, q question, update func(any)) (r reply, 
 		return r, errors.New("the question is empty")
 	}
 	if id := c.Waiting(); id != "" {
-		if _, err := h.request(ctx, id); err != nil {
+		_, err := h.request(ctx, id)
+		if err == nil && (q.Stop || q.Text != "") { // the paused turn is given up
+			err = h.void(ctx, id)
+		}
+		if err != nil && !errors.Is(err, lens.ErrRefused) {
 			return r, err
 		}
 	}

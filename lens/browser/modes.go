@@ -184,11 +184,7 @@ func (h *host) request(ctx context.Context, id string) (authority.Request, error
 	if err != nil || !req.State.Open() || h.holds(id) {
 		return req, err
 	}
-	// It may have left the tab's list just now, by starting.
-	if req, err = h.requests.Get(ctx, id); err != nil || !req.State.Open() {
-		return req, err
-	}
-	if err := h.jobs.Cancel(ctx, id); err != nil {
+	if err := h.void(ctx, id); err != nil {
 		return req, err
 	}
 	return h.requests.Get(ctx, id)

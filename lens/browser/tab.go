@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ailens/ailens/authority/coordinator"
 	"github.com/ailens/ailens/internal/origin"
 	"github.com/ailens/ailens/lens"
 	"github.com/ailens/ailens/lens/assistant"
@@ -27,7 +26,7 @@ type place struct {
 
 // A tab is what the host remembers between calls.
 type tab struct {
-	jobs *coordinator.Coordinator
+	host *host
 	log  observatory
 	// locating keeps an older answer from overtaking a newer one.
 	locating sync.Mutex
@@ -44,7 +43,7 @@ func (h *host) tab(id int) *tab {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.tabs[id] == nil {
-		h.tabs[id] = &tab{jobs: h.jobs, waiting: map[string]bool{}, talking: map[*assistant.Conversation]bool{}}
+		h.tabs[id] = &tab{host: h, waiting: map[string]bool{}, talking: map[*assistant.Conversation]bool{}}
 	}
 	return h.tabs[id]
 }
@@ -61,7 +60,7 @@ func (t *tab) moveTo(ctx context.Context, to place) (err error) {
 		c.Navigate(to.URL)
 	}
 	for id := range t.waiting {
-		if failed := t.jobs.Cancel(context.WithoutCancel(ctx), id); failed != nil {
+		if failed := t.host.void(ctx, id); failed != nil {
 			err = failed
 		} else {
 			delete(t.waiting, id)
@@ -167,10 +166,26 @@ func (p *page) hold(ctx context.Context, res lens.Result) error {
 	p.tab.mu.Lock()
 	defer p.tab.mu.Unlock()
 	if p.tab.at != p.place {
-		return p.host.jobs.Cancel(context.WithoutCancel(ctx), res.Request)
+		return p.host.void(ctx, res.Request)
 	}
 	p.tab.waiting[res.Request] = true
 	return nil
+}
+
+// void ends a request unless it has started. It then reads that end, which would
+// otherwise be kept as the answer to the next identical call.
+func (h *host) void(ctx context.Context, id string) error {
+	ctx = context.WithoutCancel(ctx)
+	req, err := h.requests.Get(ctx, id)
+	if err == nil && req.State.Open() {
+		if err = h.jobs.Cancel(ctx, id); err == nil {
+			req, err = h.requests.Get(ctx, id)
+		}
+	}
+	if err == nil && !req.State.Started() {
+		_, err = h.requests.Wait(ctx, id)
+	}
+	return err
 }
 
 // holds reports whether this process has watched over a request since it was made.
@@ -196,7 +211,7 @@ func (t *tab) drop(ctx context.Context, id string, status lens.Status) error {
 		return nil
 	}
 	delete(t.waiting, id)
-	return t.jobs.Cancel(context.WithoutCancel(ctx), id)
+	return t.host.void(ctx, id)
 }
 
 // moved is told of each tab that starts or ends loading, changes its address or closes.
