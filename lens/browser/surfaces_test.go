@@ -188,6 +188,7 @@ func TestAssistant(t *testing.T) {
 	o.until(`[...$("#about").options].some((option) => option.selected = option.text.endsWith("/next"))`)
 	o.say("what is this")
 	o.until(`$(".turn:last-child .ended")`)
+	contains(t, o.eval(`$(".log").innerText`), "Done")
 	contains(t, last(), "status 200", "authorization: [left out]")
 	lacks(t, last(), "hunter")
 	window.eval(`(async () => {
