@@ -14,8 +14,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ailens/ailens/authority"
-	"github.com/ailens/ailens/authority/issuer"
 	"github.com/ailens/ailens/internal/demo"
 	"github.com/ailens/ailens/internal/home"
 	"github.com/ailens/ailens/lens/browser"
@@ -72,7 +70,7 @@ func (a *app) hostConfig(ctx context.Context, f *hostFlags) (cfg browser.Config,
 		return cfg, err
 	}
 	cfg = browser.Config{
-		Store: a.store, Approvers: a.home.Trust(), Approver: panelApprover{a, requests},
+		Store: a.store, Approvers: a.home.Trust(), Approver: homeApprover{a, requests},
 		SelfTest: a.playDemo, CreateTimeout: f.createTimeout,
 	}
 	var errs []error
@@ -110,32 +108,6 @@ func (a *app) hostConfig(ctx context.Context, f *hostFlags) (cfg browser.Config,
 		errs = append(errs, err)
 	}
 	return cfg, errors.Join(errs...)
-}
-
-// A panelApprover answers as "ailens approve" does.
-type panelApprover struct {
-	*app
-	requests *authority.Authority
-}
-
-func (p panelApprover) answer(ctx context.Context, id string, f func(*issuer.Issuer) error) error {
-	req, err := p.requests.Get(ctx, id)
-	if err != nil {
-		return err
-	}
-	approver, err := p.issuer(req)
-	if err != nil {
-		return err
-	}
-	return f(approver)
-}
-
-func (p panelApprover) Approve(ctx context.Context, id, digest string) error {
-	return p.answer(ctx, id, func(i *issuer.Issuer) error { return i.Approve(ctx, id, digest) })
-}
-
-func (p panelApprover) Reject(ctx context.Context, id, reason string) error {
-	return p.answer(ctx, id, func(i *issuer.Issuer) error { return i.Reject(ctx, id, reason) })
 }
 
 // playDemo runs the golden scenario on the browser's model, and keeps its trace.

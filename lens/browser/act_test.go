@@ -111,6 +111,12 @@ func TestClick(t *testing.T) {
 	t.Log("navigation, with or without a new document")
 	for _, leave := range []func(){
 		func() { r.page.eval(`history.pushState(0, "", "?other")`) },
+		func() { r.page.eval(`(history.pushState(0, "", "?away"), history.pushState(0, "", "?other"))`) },
+		func() {
+			r.visit("/next")
+			r.page.eval(`setTimeout(() => history.back())`)
+			r.page.until(`location.search === "?other" && document.readyState === "complete"`)
+		},
 		func() { r.visit("/") },
 	} {
 		held = r.act("click", r.element(`button "Buy`))
@@ -166,6 +172,10 @@ func TestPageTools(t *testing.T) {
 	r.call("answer", map[string]any{"request": held.Card.ID, "reason": "no"})
 	r.refused(r.resume(held), "rejected")
 	r.page.want("clicks", "1")
+
+	r.page.eval(`$("#name").type = "password"`)
+	contains(t, r.act("click", name).Error.Message, "password fields are out of reach")
+	r.page.eval(`$("#name").type = "text"`)
 
 	t.Log("a message over 1 MiB reaches the extension in parts")
 	r.options.want(fmt.Sprintf(`(await (await import("./surface.js")).host("act", {tab: %d, call: JSON.stringify({name: "evaluate", `+

@@ -88,6 +88,7 @@ func (p *page) about(ctx context.Context, q question) (*assistant.Conversation, 
 		q.Element.PageURL = p.URL
 		subject = assistant.ElementContext(*q.Element)
 	case q.Request != nil:
+		q.Request.PageURL = p.URL
 		subject = assistant.RequestContext(*q.Request)
 	default:
 		content, err := p.read(ctx)
@@ -100,11 +101,7 @@ func (p *page) about(ctx context.Context, q question) (*assistant.Conversation, 
 		content.Selection, _ = prompt.Cut(content.Selection, most)
 		subject = assistant.PageContext(content)
 	}
-	c, err := q.Conversation.About(subject)
-	if err == nil && c.Origin() != p.origin {
-		err = errors.New("that request went to another origin than the page's, and a chat is bound to one")
-	}
-	return c, err
+	return q.Conversation.About(subject)
 }
 
 // follow tells a conversation where its tab is, until the function that it returns is called.

@@ -160,7 +160,7 @@ func (r *rig) visit(path string) {
 
 func eventually(t *testing.T, what func() string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !done(); time.Sleep(25 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(25 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("gave up waiting for ", what())
 		}

@@ -81,8 +81,15 @@ func TestObservatory(t *testing.T) {
 	window.shoot("devtools")
 
 	t.Log("export and replay")
-	const export = `(await import("./surface.js")).host("trace.export", {tab: chrome.devtools.inspectedWindow.tabId})`
-	lines := o.eval(export)
+	downloads, lines := t.TempDir(), ""
+	r.command("Browser.setDownloadBehavior", map[string]any{"behavior": "allow", "downloadPath": downloads})
+	o.press("Export")
+	eventually(t, func() string { return "the download" }, func() bool {
+		file, _ := os.ReadFile(filepath.Join(downloads, "ailens-trace.jsonl"))
+		lines = string(file)
+		return lines != ""
+	})
+	o.until(`!$("[aria-busy]")`)
 	contains(t, lines, "trace.cleared", "prompt.finished")
 	lacks(t, lines, "hello")
 	summary := o.eval(`$(".summary").innerText`)

@@ -22,6 +22,9 @@ type place struct {
 	Tab      int    `json:"tab"`
 	Document string `json:"document"`
 	URL      string `json:"url"`
+	// Moves counts the times that the document was left or changed its address, so that
+	// going away and back between two looks is a move too.
+	Moves int `json:"moves"`
 }
 
 // A tab is what the host remembers between calls.

@@ -41,12 +41,23 @@ export async function locate({ tab }) {
 }
 
 async function describeDocument() {
+	const world = /** @type {{ailensMoves?: {count: number, url: string}, navigation?: EventTarget}} */ (globalThis);
+	if (!world.ailensMoves) {
+		const moves = { count: 0, url: location.href };
+		world.ailensMoves = moves;
+		addEventListener("pagehide", () => moves.count++, true);
+		world.navigation?.addEventListener("currententrychange", () => {
+			if (moves.url !== location.href) moves.count++;
+			moves.url = location.href;
+		});
+	}
 	const context = /** @type {ToolDocument} */ (document).modelContext;
 	const tools = (await context?.getTools?.().catch(() => [])) ?? [];
 	// A frame's tools are another document's.
 	const own = tools.filter((tool) => tool.window === window);
 	return {
 		url: location.href,
+		moves: world.ailensMoves.count,
 		title: document.title,
 		console: !!document.querySelector('link[href="views.css"] ~ script[src="console.js"]'),
 		webMCP: !!context?.getTools,

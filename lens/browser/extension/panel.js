@@ -17,7 +17,7 @@ let looks = 0;
 const reader = understand(() => tab);
 /** @param {string} name */
 const command = (name) => ({
-	help: name === "translate" ? "Understand, into the language that follows" : "Understand the selection or the page",
+	help: name === "translate" ? "into a language" : "on the selection",
 	run: (/** @type {string} */ rest) => {
 		show("understand");
 		reader.run(name, rest);
