@@ -102,7 +102,7 @@ var layers = map[string]layer{
 
 // lentApprovers are the interfaces through which a surface with an Approve button
 // answers, with an approver that its host lends it. Only their own package may call them.
-var lentApprovers = []string{"lens/console.Approver"}
+var lentApprovers = []string{"lens/browser.Approver", "lens/console.Approver"}
 
 // lensMayCall lists the runtimes' functions and methods that lens uses. Any other
 // is refused, so admitting by hand, compiling a policy, minting, consuming,
