@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ailens/ailens/internal/canon"
@@ -33,6 +34,9 @@ type Proposal struct {
 	// Key is an idempotency key. A proposal whose key, actor and target have
 	// been seen before gets that request, however it ended.
 	Key string
+	// Part is an end of the target that this comparison leaves out, since the same
+	// arguments may lead elsewhere by the time that they are delivered again.
+	Part string
 	// Resumes names a request that this proposal is a new decision on.
 	Resumes string
 	// Edits names an open request that this one replaces. An edit always needs
@@ -121,7 +125,7 @@ func (a *Authority) prepare(given Proposal) (p proposal, err error) {
 	}
 	if p.Key != "" {
 		// A redelivery after a deployment is still the same call.
-		sent.Definition, sent.Attributes = "", nil
+		sent.Definition, sent.Attributes, sent.Target = "", nil, strings.TrimSuffix(sent.Target, p.Part)
 		p.keyedCall = sent.Digest(salt)
 		p.key = a.idempotencyKey(p.Key, sent)
 	}

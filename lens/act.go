@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/ailens/ailens/admission"
 	"github.com/ailens/ailens/authority"
@@ -62,7 +63,7 @@ func (l *Lens) act(ctx context.Context, call admission.Call, output *message, in
 		return l.recallOrRefuse(ctx, call, output, key)
 	}
 	p := l.proposal(l.judge(ctx, call, who), who, output.size)
-	p.Key = key
+	p.Key, p.Part = key, strings.TrimPrefix(p.Effect.Target, l.targetOf(call.Name))
 	req, err := l.submit(ctx, p)
 	if err == nil && req.State == authority.Running && !l.caller.NoWait {
 		res, _ = l.Wait(ctx, req.ID)
@@ -214,7 +215,14 @@ func (l *Lens) Withdraw(ctx context.Context, id string) error {
 	if err != nil {
 		return l.turnAway(ctx, id, err).Err
 	}
-	return l.coordinator.Cancel(ctx, req.ID)
+	if err := l.coordinator.Cancel(ctx, req.ID); err != nil {
+		return err
+	}
+	// An end that nobody has read would answer the next identical call.
+	if req, err = l.authority.Get(ctx, req.ID); err == nil && !req.State.Started() {
+		_, err = l.authority.Wait(ctx, req.ID)
+	}
+	return err
 }
 
 // own returns a request, or the last edit of it, if it is this Lens's to run.

@@ -21,8 +21,7 @@ type Screening struct {
 	Deny  string // if set, why it is denied
 	// Part says, in words for the approver, what within the target the arguments lead
 	// to, such as an element of a page. It ends the effect's target, after " › ", so an
-	// approval is void once they lead to something else. Like any other target, another
-	// part makes another call, also under the same idempotency key.
+	// approval is void once they lead to something else.
 	Part string
 }
 

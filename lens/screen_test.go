@@ -29,3 +29,22 @@ func TestApprovalIsForOnePart(t *testing.T) {
 	w.resume(held, lens.Completed, authority.ErrConsumed)
 	w.equal(len(w.effects), 1)
 }
+
+func TestARedeliveryIsTheSameCallWhateverPartItNowLeadsTo(t *testing.T) {
+	w := newWorld(t, `allow := true`)
+	part := "Ada's account"
+	w.config.Screen = func(string, any) lens.Screening { return lens.Screening{Part: part} }
+	w.restart()
+	keyed := w.With(lens.Caller{IdempotencyKey: "response-1"})
+	first := must(keyed.Call(w.ctx, "pay", []byte(`{"to":1}`)))
+	part = "Bob's account"
+	again := must(keyed.Call(w.ctx, "pay", []byte(`{"to":1}`)))
+	w.equal([]any{again.Request, len(w.effects)}, []any{first.Request, 1})
+}
+
+func TestACallThatWasWithdrawnCanBeMadeAgain(t *testing.T) {
+	w := newWorld(t, `require_approval contains "always"`)
+	first := w.held("pay", `{"to":1}`)
+	must(0, w.Withdraw(w.ctx, first.Request))
+	w.equal(w.held("pay", `{"to":1}`).Request == first.Request, false)
+}
