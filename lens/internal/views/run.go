@@ -59,7 +59,7 @@ type Run struct {
 
 // A Verification says how far a run can be believed.
 type Verification struct {
-	Status string `json:"status"` // "anchored", "consistent", "unverified" or "invalid"
+	Status string `json:"status"` // "anchored", "consistent", "untrusted", "unverified" or "invalid"
 	Detail string `json:"detail"`
 }
 
@@ -109,7 +109,7 @@ func verify(events []trace.Event, trusted authority.Approvers) Verification {
 		return Verification{"consistent", whole + " Whoever can write the trace could still have made it up."}
 	}
 	if trace.Validate(events, trusted.Check) != nil {
-		return Verification{"consistent", whole + " But its approval is not from a key that is trusted here."}
+		return Verification{"untrusted", "The chain is unbroken, but its approval is not from a key that is trusted here."}
 	}
 	return Verification{"anchored", whole + " Its approval is signed by a trusted key."}
 }

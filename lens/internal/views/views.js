@@ -30,11 +30,15 @@
 
 // What draws nothing, passes for a space or reorders its neighbours, in stretches of one character.
 const HIDDEN = /(?![\n\t ])([\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\p{Variation_Selector}\u2800])\1{0,999}/gu;
+// A number after right-to-left text joins it, so that "100 200" would be drawn as "200 100".
+const RTL = String.raw`\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\u{10800}-\u{10fff}\u{1e800}-\u{1efff}`;
+const MISLEADING = new RegExp(String.raw`${HIDDEN.source}|(?=\d)(?<=[${RTL}][^${RTL}\p{L}\d\n]*)`, "gu");
 const MAX_MARKS = 2000;
 const PAGE = 200;
 
 /**
- * Returns text with each hidden character named. Past a limit the names are plain text, so that the page stays quick.
+ * Returns text with each hidden character named, and its numbers in their order. Past a limit that is done in plain
+ * text, so that the page stays quick.
  * @param {string} value
  * @returns {(Node|string)[]}
  */
@@ -42,20 +46,25 @@ function reveal(value) {
 	const parts = [];
 	let plain = "";
 	let from = 0;
-	for (const { 0: stretch, 1: character, index } of value.matchAll(HIDDEN)) {
-		const count = stretch.length / character.length;
-		const code = (character.codePointAt(0) ?? 0).toString(16).toUpperCase().padStart(4, "0");
-		const name = `U+${code}${count > 1 ? `×${count}` : ""}`;
+	for (const { 0: stretch, 1: character, index } of value.matchAll(MISLEADING)) {
+		const name = character && nameOf(character, stretch.length / character.length);
 		plain += value.slice(from, index);
 		from = index + stretch.length;
 		if (parts.length < 2 * MAX_MARKS) {
-			parts.push(plain, el("mark", { class: "unseen", title: "An invisible character" }, name));
+			const mark = name ? el("mark", { class: "unseen", title: "An invisible character" }, name) : el("span", "ltr");
+			parts.push(plain, mark);
 			plain = "";
 		} else {
-			plain += `⟦${name}⟧`;
+			plain += name ? `⟦${name}⟧` : "\u200e";
 		}
 	}
 	return [...parts, plain + value.slice(from)];
+}
+
+/** @param {string} character @param {number} count */
+function nameOf(character, count) {
+	const code = (character.codePointAt(0) ?? 0).toString(16).toUpperCase().padStart(4, "0");
+	return `U+${code}${count > 1 ? `×${count}` : ""}`;
 }
 
 /**
@@ -77,7 +86,7 @@ export function el(tag, attributes, ...children) {
 	return node;
 }
 
-/** @param {string} label @param {() => unknown} press @param {string} [kind] "primary" or "danger" */
+/** @param {string} label @param {(click: MouseEvent) => unknown} press @param {string} [kind] "primary" or "danger" */
 export function button(label, press, kind = "") {
 	const node = el("button", { type: "button", class: kind }, label);
 	node.addEventListener("click", press);
@@ -97,7 +106,7 @@ export function problem(error) {
 /** @type {Record<string, string[]>} Any other word names a refusal or a failure. */
 const TONES = {
 	good: ["completed", "governed", "anchored", "consistent"],
-	wait: ["pending", "awaiting-approval", "outcome-unknown", "unverified"],
+	wait: ["pending", "awaiting-approval", "outcome-unknown", "unverified", "untrusted"],
 	busy: ["approved", "allowed", "running"],
 	calm: ["revoked", "expired", "aborted", "unfinished"],
 };
@@ -148,11 +157,12 @@ const words = (name) => name.replace(/[A-Z]/g, (c) => ` ${c.toLowerCase()}`).rep
  * Lays fields out. Exact ones are the user's own, so their names and types are shown as they are.
  * @param {Field[]} fields
  * @param {boolean} [exact]
+ * @param {boolean} [items] whether they are an array's, which must not pass for an object's
  * @returns {HTMLElement}
  */
-export function fieldList(fields, exact = true) {
+export function fieldList(fields, exact = true, items = false) {
 	const rows = fields.map((field) => {
-		const own = exact || field.name === "content" || field.name === "arguments";
+		const own = exact || ["content", "arguments", "attributes"].includes(field.name);
 		const text = field.text ?? "";
 		const listed = field.fields?.every((item) => item.kind === "string");
 		let value;
@@ -163,14 +173,16 @@ export function fieldList(fields, exact = true) {
 				field.fields.map((item) => el("li", "", item.text)),
 			);
 		} else if (field.fields) {
-			value = fieldList(field.fields, own);
+			value = fieldList(field.fields, own, field.kind === "array");
 		} else if (field.kind === "json" || (!own && /^([0-9a-f]{64}|[0-9A-Z]{26})$/.test(text))) {
 			value = el("code", "literal", own || text !== "null" ? text : "–");
 		} else {
 			value = el("span", own ? "string quoted" : "string", text);
 		}
 		const block = field.kind === "object" || (field.fields && (own || !listed)) || /\n|.{90}/.test(text);
-		const name = el("dt", exact ? "key" : "", exact ? field.name : words(field.name));
+		const name = items
+			? el("dt", "", `item ${field.name}`)
+			: el("dt", exact ? "key" : "", exact ? field.name : words(field.name));
 		return el("div", block ? "block" : "", name, el("dd", "", value));
 	});
 	return el("dl", "fields", rows);
@@ -230,7 +242,7 @@ export function approvalCard(card, actions = {}) {
 		card.edits && el("p", "notice busy", "This is an edit of ", run(card.edits)),
 		part("Arguments", card.arguments) ?? el("p", "muted", "No arguments."),
 		part("Left out, so the tool's declared defaults apply", card.defaults),
-		part("What the model sent, before policy rewrote it", card.sent),
+		part(`What the ${card.edits ? "edit asked for" : "model sent"}, before policy rewrote it`, card.sent),
 		fieldList([...facts, ...needs, ...approvers, { name: "digest", kind: "json", text: card.digest }], false),
 		answers(card, actions, actions.link && run(card.replacedBy ?? card.id, card.replacedBy ? "See the edit" : "Trace")),
 	);
@@ -296,7 +308,10 @@ function answers(card, { approve, reject, revoke, edit }, link) {
 	const row = el(
 		"div",
 		"buttons",
-		pending && approve && button("Approve once", () => send(() => approve(card.id, card.digest)), "primary"),
+		// The second half of a double click was aimed at whatever stood here before.
+		pending &&
+			approve &&
+			button("Approve once", (click) => click.detail < 2 && send(() => approve(card.id, card.digest)), "primary"),
 		pending && edit && button("Edit", () => askEdit(edit)),
 		pending && reject && button("Reject", () => askReason(reject), "danger"),
 		ending && el("p", "ending", ending, card.message && el("span", "string muted", card.message)),
