@@ -188,6 +188,11 @@ of it to standard output. The page holds all that the trace does, captured conte
 		Example: "  ailens trace report > report.html\n  ailens trace report trace.jsonl --keys ~/.config/ailens > report.html",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if a.out.json {
+				return errors.New("a report is HTML, so --json does not apply; see ailens trace inspect")
+			} else if cmd.Flags().Changed("keys") && keys == "" {
+				return errors.New("--keys is empty")
+			}
 			name, open := "the store", a.openExport
 			if len(args) > 0 {
 				name, open = args[0], func(ctx context.Context) (io.ReadCloser, error) { return openInput(ctx, args[0]) }
@@ -198,7 +203,7 @@ of it to standard output. The page holds all that the trace does, captured conte
 			}
 			defer in.Close()
 			var trusted authority.Approvers
-			if cmd.Flags().Changed("keys") {
+			if keys != "" {
 				trusted, err = readTrusted(keys)
 			} else if len(args) == 0 {
 				trusted, err = a.home.Trust().Approvers()
