@@ -106,7 +106,9 @@ func TestApproveAndSeeItRunOnce(t *testing.T) {
 	if r.effects() != "" || p.eval("document.title") != "(1) AI Lens" {
 		t.Fatalf("before approval, ran %q under the title %q", r.effects(), p.eval("document.title"))
 	}
-	p.do(chromedp.DoubleClick(chromedp.CSS("button.primary")))
+	p.eval(`window.approve = document.querySelector("button.primary")`)
+	p.do(chromedp.Click(chromedp.CSS("button.primary")))
+	p.eval("approve.click()") // an impatient second press
 	p.sees("It ran once, and completed.")
 	if again, _ := r.lens.Resume(t.Context(), held.Request); r.effects() != args || again.Refusal != "already-consumed" {
 		t.Errorf("ran %q, and a replay is %q", r.effects(), again.Refusal)

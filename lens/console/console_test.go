@@ -199,7 +199,7 @@ func TestTraceFiles(t *testing.T) {
 			t.Errorf("%.40q: got %+v, want one run that is %s", file, runs, want)
 		}
 	}
-	if got := fetch[[]views.Run](newRig(t), "api/open", export)[0].Verification; got.Status != "consistent" || !strings.Contains(got.Detail, "not from a key") {
+	if got := fetch[[]views.Run](newRig(t), "api/open", export)[0].Verification; got.Status != "untrusted" || !strings.Contains(got.Detail, "not from a key") {
 		t.Errorf("under other keys it is %+v", got)
 	}
 	for _, damaged := range []string{strings.Replace(export, "refund", "reward", 1), export[:len(export)/2], "hello"} {

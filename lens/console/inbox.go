@@ -11,6 +11,7 @@ import (
 
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/lens/internal/views"
+	"github.com/ailens/ailens/trace"
 )
 
 // An item is a request's card, and what can be done with it here.
@@ -18,6 +19,7 @@ type item struct {
 	Card     views.Card `json:"card"`
 	Stamp    string     `json:"stamp"`
 	Editable bool       `json:"editable"`
+	Note     string     `json:"note,omitempty"`
 }
 
 // stampOf changes whenever a request's card does.
@@ -27,7 +29,23 @@ func stampOf(req authority.Request) string {
 
 func (c *Console) itemOf(ctx context.Context, req authority.Request) item {
 	editable := c.cfg.Approver != nil && c.cfg.Editor != nil && req.State == authority.Pending && c.cfg.Editor.CanEdit(ctx, req)
-	return item{views.CardOf(req), stampOf(req), editable}
+	return item{views.CardOf(req), stampOf(req), editable, c.noteOn(ctx, req)}
+}
+
+// noteOn says why a request that someone has approved is still pending.
+func (c *Console) noteOn(ctx context.Context, req authority.Request) string {
+	switch {
+	case req.State != authority.Pending:
+		return ""
+	case len(req.Grants) > 0:
+		return "The approvals so far are not enough. It needs more approvers, or members of its groups."
+	}
+	for e, err := range c.authority.Events(ctx, req.ID) {
+		if err == nil && e.Type == trace.GrantDiscarded {
+			return "An earlier approval did not count: the host does not trust its key, or it lapsed."
+		}
+	}
+	return ""
 }
 
 // news is how the inbox differs from what a page has.

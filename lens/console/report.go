@@ -35,7 +35,8 @@ const reportPage = `<!doctype html>
 // Report reads a trace, in any form that [trace.ReadAny] does, and writes the
 // Observatory's view of it as one HTML file that loads nothing else. The file holds
 // all that the trace does, captured content included. A trace that does not verify
-// gives an error and no report. Trusted may be nil.
+// gives an error and no report. Runs approved by a key that is not among the trusted are
+// marked. Trusted may be nil, and then none are.
 func Report(w io.Writer, r io.Reader, trusted authority.Approvers) error {
 	runs, err := readRuns(r, trusted)
 	if err != nil {

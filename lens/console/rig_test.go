@@ -33,6 +33,7 @@ require_approval contains "refunds over 50 euros need a person" if input.args.ce
 require_approval contains {"reason": "a very large refund", "approvers": 2} if input.args.cents > 500000
 require_approval contains "mail to someone outside the company" if input.tool == "send_email"
 require_approval contains input.args.why
+transform contains {"action": "rewrite", "args": {"days": 7}, "reason": "a week at most"} if input.args.days > 7
 deny contains "no refund is that large" if input.args.cents > 9000000`
 
 // A rig is a host with a few tools, and its console mounted under /lens/.

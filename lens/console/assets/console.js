@@ -1,7 +1,7 @@
 // The console's page: which view the address asks for.
 
 import { ask, call, takeSecret } from "./api.js";
-import { cardOf, follow, inbox } from "./inbox.js";
+import { alike, cardOf, follow, inbox } from "./inbox.js";
 import { fileView, heading, listenToKeys, present, route, runList, runPage } from "./observatory.js";
 import { button, el, emptyState, problem, tick } from "./views.js";
 
@@ -70,6 +70,10 @@ async function showRun(id) {
 	const mine = visit;
 	/** @type {HTMLElement|undefined} */
 	let page;
+	/** @type {HTMLElement|undefined} */
+	let card;
+	/** @type {import("./inbox.js").Item|undefined} */
+	let drawn;
 	let events = 0;
 	const draw = async () => {
 		/** @type {StoredRun} */
@@ -77,13 +81,16 @@ async function showRun(id) {
 		if (mine !== visit) return false;
 		if (run.summary.events > events) {
 			events = run.summary.events;
-			const card = request && cardOf(request, draw);
+			const active = document.activeElement;
+			const focused = active instanceof HTMLElement && card?.contains(active);
+			// A host that asks again adds events, which must not wipe a half-typed edit.
+			if (!alike(drawn, request)) card = request && cardOf(request, draw);
+			drawn = request;
 			card?.querySelector(`footer a[href="#/runs/${run.id}"]`)?.remove();
 			const next = runPage(run, "#/runs", exportButton("Export", run.id), card);
-			const focused = page?.querySelector(".approval")?.contains(document.activeElement);
 			if (page) page.replaceWith(next);
 			else present(next);
-			if (focused) card?.focus({ preventScroll: true });
+			if (focused) (active.isConnected ? active : card)?.focus({ preventScroll: true });
 			page = next;
 		}
 		return UNFINISHED.includes(run.summary.outcome);

@@ -1,24 +1,34 @@
-// The approvals inbox. A card never moves by itself: new ones go to the end, and answered ones stay until they are
-// cleared, so that another request's Approve cannot slide under the pointer.
+// The approvals inbox. New cards go to the end and answered ones stay until they are cleared, so that another request's
+// Approve does not slide under the pointer. When cards must move, their buttons ignore the pointer for a moment.
 
 import { ask, Locked } from "./api.js";
 import { heading } from "./observatory.js";
 import { approvalCard, button, el, emptyState } from "./views.js";
 
 /**
- * @typedef {{card: import("./views.js").Card, stamp: string, editable: boolean}} Item
+ * @typedef {{card: import("./views.js").Card, stamp: string, editable: boolean, note?: string}} Item
  * @typedef {{items: Item[]|null, gone: string[]|null, more: boolean, readOnly: boolean}} News
  */
 
 const LIVE = ["pending", "approved", "running"];
 const RETRY_MS = 2000;
 const HIDDEN_MS = 10000;
+const STEADY_MS = 600;
 
 /** @type {Map<string, Item & {node: HTMLElement}>} */
 const shown = new Map();
 let readOnly = true;
+let steadyFrom = 0;
 
 const cards = el("div", "stack");
+cards.addEventListener(
+	"click",
+	(click) => click.detail > 0 && click.timeStamp < steadyFrom && click.stopPropagation(),
+	{ capture: true },
+);
+const moved = () => {
+	steadyFrom = performance.now() + STEADY_MS;
+};
 const none = emptyState(
 	"Nothing awaits approval",
 	el("p", "", "When policy holds a call for a person, it appears here at once."),
@@ -40,7 +50,7 @@ export const inbox = el("div", "stack narrow", heading("Approvals", clear), bann
  * @param {Item} item
  * @param {(items: Item[]) => unknown} answered gets the request as it then stands, and its edit if it has one
  */
-export function cardOf({ card, editable }, answered) {
+export function cardOf({ card, editable, note }, answered) {
 	/** @param {string} reply @param {Record<string, string>} body */
 	const send = async (reply, body) => answered(await ask(`requests/${card.id}/${reply}`, JSON.stringify(body)));
 	/** @type {import("./views.js").Actions} */
@@ -51,24 +61,36 @@ export function cardOf({ card, editable }, answered) {
 		actions.revoke = () => send("revoke", {});
 		if (editable) actions.edit = (_, source) => send("edit", { arguments: source });
 	}
-	return approvalCard(card, actions);
+	const node = approvalCard(card, actions);
+	if (note) node.querySelector("footer")?.before(el("p", "notice wait", note));
+	return node;
 }
+
+/**
+ * Reports whether two items draw the same card. An approval that is discarded at once changes only the note.
+ * @param {Item|undefined} a @param {Item|undefined} b
+ */
+export const alike = (a, b) => a?.stamp === b?.stamp && a?.note === b?.note;
 
 /** @param {Item} item */
 function put(item) {
 	const old = shown.get(item.card.id);
-	if (old?.stamp === item.stamp) return;
+	if (alike(old, item)) return;
 	const node = cardOf(item, (items) => {
 		// If the card has changed meanwhile, that news is at least as late as this.
 		for (const next of items) if ((shown.get(next.card.id)?.stamp ?? item.stamp) === item.stamp) put(next);
 		tally();
+		const before = scrollY;
 		shown.get(items[items.length - 1].card.id)?.node.focus();
+		if (scrollY !== before) moved();
 	});
 	shown.set(item.card.id, { ...item, node });
 	if (!old) return cards.append(node);
 	const focused = old.node.contains(document.activeElement);
-	if (old.node.offsetHeight) node.style.minHeight = `${old.node.offsetHeight}px`;
+	const height = old.node.offsetHeight;
+	if (height) node.style.minHeight = `${height}px`;
 	old.node.replaceWith(node);
+	if (node.offsetHeight !== height) moved();
 	if (focused) node.focus({ preventScroll: true });
 }
 
@@ -76,6 +98,7 @@ function put(item) {
 function drop(id) {
 	shown.get(id)?.node.remove();
 	shown.delete(id);
+	moved();
 }
 
 function tally() {

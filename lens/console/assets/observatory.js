@@ -3,7 +3,7 @@
 import { badge, button, duration, el, emptyState, problem, runView, when } from "./views.js";
 
 /**
- * @typedef {import("./views.js").Row} ListedRun
+ * @typedef {import("./views.js").Row & {verification?: import("./views.js").Verification}} ListedRun
  * @typedef {import("./views.js").Run} WholeRun
  * @typedef {import("./views.js").Child} Part
  * @typedef {{rows: ListedRun[]|null, searched: number, next?: string}} RunPage
@@ -12,8 +12,9 @@ import { badge, button, duration, el, emptyState, problem, runView, when } from 
 
 const MODES = ["act", "understand", "explore", "govern"];
 const OUTCOMES = (
-	"awaiting-approval approved running completed governed failed aborted outcome-unknown not-admitted " +
-	"policy-denied policy-error rejected revoked expired worker-unavailable"
+	"awaiting-approval approved allowed running completed governed failed aborted outcome-unknown not-admitted " +
+	"policy-denied policy-error rejected revoked expired tool-changed digest-mismatch too-many-requests " +
+	"unknown-request worker-unavailable"
 ).split(" ");
 const SCREENFUL = 50;
 const PAGES_UNASKED = 40;
@@ -89,12 +90,15 @@ function runLine(row, base) {
 		{ href: `${base}/${encodeURIComponent(row.id)}` },
 		el("span", "mode", row.mode),
 		el("span", "what", el("strong", "", row.title), " ", el("span", "muted", whose(row))),
-		el("span", "outcome", badge(row.summary.outcome)),
+		el("span", "outcome", badge(row.summary.outcome), untrusted(row) && badge("untrusted")),
 		el("span", "took", duration(row.durationMs)),
 		when(row.summary.started),
 	);
 	return el("li", "", link);
 }
+
+/** @param {ListedRun} row */
+const untrusted = (row) => row.verification?.status === "untrusted";
 
 /** @param {ListedRun} row */
 const whose = (row) => [row.actor, row.origin].filter(Boolean).join(" · ");
@@ -196,8 +200,17 @@ export function runPage(run, base, tools, request) {
 export function fileView(name, runs, base) {
 	const run = runs.find(({ id }) => encodeURIComponent(id) === route().path[1]);
 	if (run) return runPage(run, base);
-	const note = runs.some(({ verification }) => verification.status === "unverified")
-		? el("p", "notice wait", "Unverified: a bare array of events has no chain to check.")
-		: runs.length > 0 && el("p", "notice good", "The trace is whole, and each of its runs is consistent.");
+	const note = runs.length > 0 && fileVerdict(runs);
 	return el("div", "stack", heading(name), note, runList(listOf(runs), base, "The trace holds no events."));
+}
+
+/** @param {WholeRun[]} runs */
+function fileVerdict(runs) {
+	if (runs.some(({ verification }) => verification.status === "unverified")) {
+		return el("p", "notice wait", "Unverified: a bare array of events has no chain to check.");
+	}
+	const doubts = runs.filter(untrusted).length;
+	if (doubts === 0) return el("p", "notice good", "The trace is whole, and each of its runs is consistent.");
+	const doubt = `${doubts.toLocaleString()} of its runs used an approval from a key that is not trusted here`;
+	return el("p", "notice wait", `The trace is whole, but ${doubt}.`);
 }
