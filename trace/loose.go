@@ -46,7 +46,10 @@ func readArray(in *json.Decoder, each func(Event)) error {
 			break
 		}
 		e := Event{Seq: seq, Type: loose.Type, Data: *cmp.Or(loose.Data, loose.Detail, new(json.RawMessage("{}")))}
-		if loose.At != nil {
+		if loose.At != nil && (*loose.At < 0 || *loose.At > 1e14) {
+			err = errors.New(`its "at" is not milliseconds since 1970`)
+			break
+		} else if loose.At != nil {
 			e.Time = time.UnixMicro(int64(*loose.At * 1000)).UTC()
 		}
 		each(e)
