@@ -41,6 +41,17 @@ func TestAMalformedBudgetDenies(t *testing.T) {
 	w.held("pay", `{"max":1}`)
 }
 
+func TestLeavingTheAmountOutDodgesNoBudget(t *testing.T) {
+	w := newWorld(t, `allow := true
+		budget contains {"key": key, "amount": input.args.cents / 100, "max": 5, "window": "1h"} if {
+			some key in input.args.accounts
+		}`)
+	w.gives(lens.Refused, policy.ErrFailed)(w.call("pay", `{"accounts":["a"]}`))
+	w.gives(lens.Completed, nil)(w.call("pay", `{"accounts":[]}`)) // the rule does not apply
+	w.gives(lens.Completed, nil)(w.call("pay", `{"accounts":["a","b"],"cents":500}`))
+	w.held("pay", `{"accounts":["b"],"cents":1}`)
+}
+
 func TestShutdownDrains(t *testing.T) {
 	w := newWorld(t, `allow if input.tool == "slow"`)
 	began, release, results := make(chan bool), make(chan bool), make(chan lens.Result)

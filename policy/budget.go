@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/open-policy-agent/opa/v1/ast"
 )
 
 // A Budget caps the sum of the amounts that calls may charge to a key, without
@@ -29,13 +31,37 @@ func (b Budget) String() string {
 	return fmt.Sprintf("charging %s to %q, of %s in %v", plain(b.Amount), b.Key, plain(b.Max), b.Window)
 }
 
+// undefinedAt is the key of the entry that stands for an undefined one.
+const undefinedAt = "lens_undefined_at"
+
+// guardBudgets gives each budget rule a twin that matches when the rule's body does
+// and its entry is undefined. Rego would drop that entry, so a call could escape its
+// budget by leaving the amount out. It reports whether there were any such rules.
+func guardBudgets(rules []*ast.Rule) (guarded bool) {
+	for _, rule := range rules {
+		if rule.Head.Key == nil || rule.Head.RuleKind() != ast.MultiValue || ast.IsConstant(rule.Head.Key.Value) {
+			continue
+		}
+		twin := rule.Copy()
+		defined := ast.ArrayComprehensionTerm(twin.Head.Key, ast.NewBody(ast.NewExpr(ast.BooleanTerm(true))))
+		twin.Body.Append(ast.Equal.Expr(defined.SetLocation(rule.Location), ast.ArrayTerm()).SetLocation(rule.Location))
+		place := fmt.Sprintf("%s:%d", rule.Location.File, rule.Location.Row)
+		twin.Head.Key, twin.Annotations = ast.ObjectTerm(ast.Item(ast.StringTerm(undefinedAt), ast.StringTerm(place))), nil
+		rule.Module.Rules, guarded = append(rule.Module.Rules, twin), true
+	}
+	return guarded
+}
+
 func (d *Decision) readBudget(entry map[string]any) error {
+	if place, undefined := entry[undefinedAt]; undefined {
+		return fmt.Errorf("the rule at %v applies, but its entry reads a field that this call lacks", place)
+	}
 	if err := onlyKeys(entry, "key", "amount", "max", "window"); err != nil {
 		return err
 	}
 	var b Budget
 	if b.Key, _ = entry["key"].(string); b.Key == "" {
-		return errors.New(`an entry must be an object whose "key" is a string`)
+		return errors.New(`an entry must be an object whose "key" is a string that is not empty`)
 	}
 	window, _ := entry["window"].(string)
 	if b.Window, _ = time.ParseDuration(window); b.Window <= 0 {

@@ -55,6 +55,24 @@ func compile(src source, pkg, inputSchema string) (*program, error) {
 	if modules[orderingFile], err = ast.ParseModule(orderingFile, ordering(pkg, rules)); err != nil {
 		return nil, err
 	}
+	compiler, err := compileModules(modules, inputSchema, data)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(checkUsed(compiler, entry), checkDefined(compiler, data)); err != nil {
+		return nil, err
+	}
+	if guardBudgets(rules["budget"]) { // only now, or a mistake in one would be reported twice
+		if compiler, err = compileModules(modules, inputSchema, data); err != nil {
+			return nil, err
+		}
+	}
+	p := &program{version: cmp.Or(versionOf(rules), src.revision()), digest: src.digest(), literals: literalsOf(rules)}
+	p.evaluator, err = newEvaluator(compiler, entry, data)
+	return p, err
+}
+
+func compileModules(modules map[string]*ast.Module, inputSchema string, data map[string]any) (*ast.Compiler, error) {
 	compiler, err := newCompiler(inputSchema, data)
 	if err != nil {
 		return nil, err
@@ -62,12 +80,7 @@ func compile(src source, pkg, inputSchema string) (*program, error) {
 	if compiler.Compile(modules); compiler.Failed() {
 		return nil, explain(compiler.Errors)
 	}
-	if err := errors.Join(checkUsed(compiler, entry), checkDefined(compiler, data)); err != nil {
-		return nil, err
-	}
-	p := &program{version: cmp.Or(versionOf(rules), src.revision()), digest: src.digest(), literals: literalsOf(rules)}
-	p.evaluator, err = newEvaluator(compiler, entry, data)
-	return p, err
+	return compiler, nil
 }
 
 func newCompiler(inputSchema string, data map[string]any) (*ast.Compiler, error) {
