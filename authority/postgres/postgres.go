@@ -49,7 +49,7 @@ func (s *Store) Close() error { return s.close() }
 // PG environment variables and the password file. No error quotes it.
 func Open(ctx context.Context, url string) (*Store, error) {
 	config, err := pgxpool.ParseConfig(url)
-	if err != nil || spills(url) {
+	if err != nil || spills(url, config.ConnConfig) {
 		return nil, errors.New("the store's URL is malformed, or names a file or setting that cannot be used: " +
 			"write postgres://USER:PASSWORD@HOST:PORT/DATABASE, with any @ / ? # or % in a value percent-encoded")
 	}
@@ -65,7 +65,10 @@ func Open(ctx context.Context, url string) (*Store, error) {
 
 // spills reports whether part of a password may be taken for the name of a host or
 // a database, which errors do quote.
-func spills(url string) bool {
+func spills(url string, read *pgx.ConnConfig) bool {
+	if strings.Contains(strings.ToLower(read.Host+read.Database+read.User), "password=") { // as after & in place of ?
+		return true
+	}
 	_, rest, _ := strings.Cut(url, "://")
 	last := strings.LastIndex(rest, "@")
 	return last >= 0 && strings.Contains(rest[:last], ":") && strings.ContainsAny(rest[:last], "@/?#")

@@ -169,6 +169,7 @@ func TestErrorsHoldNoPassword(t *testing.T) {
 	for _, url := range []string{
 		"postgres://u:hunter2@/db?", "postgres:///db?password=hunter2&", "postgres:///db?password=hunter2&sslmode=wrong&",
 		"postgres://u:1/hunter2@/db?", "postgres://u:x@hunter2@/db?", "postgres://u:hunter2%@/db?", "password=hunter2 port=x ",
+		"postgres:///db&password=hunter2?", "postgres:///db;Password=hunter2?",
 	} {
 		if _, err := postgres.Open(t.Context(), url+nowhere); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: %v", url, err)

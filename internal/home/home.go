@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/ailens/ailens/authority"
@@ -67,6 +68,10 @@ func opened(store Store, err error) (Store, error) {
 	return store, nil
 }
 
+// serverAddress matches the other ways in which people name a database server. Taken
+// for a path, one would put its password in an error, or name a new and empty store.
+var serverAddress = regexp.MustCompile(`(?i)^(jdbc|postgres\w*):.|^[^/\\]+:[^/\\].*@|password\s*=|(^|[\s;])(host|dbname)\s*=`)
+
 func (h Home) storePath(address string) (string, error) {
 	switch scheme, rest, _ := strings.Cut(address, ":"); {
 	case address == "":
@@ -75,8 +80,8 @@ func (h Home) storePath(address string) (string, error) {
 		return url.PathUnescape(strings.TrimPrefix(rest, "//"))
 	case strings.HasPrefix(rest, "//"): // the rest may hold a password
 		return "", fmt.Errorf("there is no %s store: give a path, a sqlite: URL or a postgres:// URL", scheme)
-	case strings.HasPrefix(scheme, "postgres") && rest != "", strings.Contains(address, "password="):
-		return "", errors.New("name a PostgreSQL store by a URL that begins with postgres://")
+	case serverAddress.MatchString(address):
+		return "", errors.New("name a PostgreSQL store by a URL that begins with postgres://; if this is a file's path, put sqlite: before it")
 	}
 	return address, nil
 }
