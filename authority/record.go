@@ -60,7 +60,10 @@ func decodeRecord(row Row) (*record, error) {
 func (r *record) row() (Row, error) {
 	kept := *r
 	if !r.Held && !r.State.Open() && len(r.Keys) == 0 {
-		kept.Args, kept.Paths, kept.Details, kept.Output, kept.Message = nil, nil, Details{}, nil, ""
+		kept.Args, kept.Paths, kept.Details = nil, nil, Details{}
+		if r.ResolvedBy == "" { // else they hold a person's note
+			kept.Output, kept.Message = nil, ""
+		}
 	}
 	if r.Held || !r.State.Open() {
 		kept.Budgets = nil

@@ -57,7 +57,8 @@ type Details struct {
 // A Request is a snapshot of one proposed effect and all that became of it.
 //
 // A request that needed no approval keeps its arguments, Details, Output and
-// Message past its start only if it has an idempotency key.
+// Message past its start only if it has an idempotency key. A note from
+// [Authority.Resolve] is always kept.
 type Request struct {
 	ID     string `json:"id"` // also that of its run in the trace
 	State  State  `json:"state"`

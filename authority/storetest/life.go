@@ -14,7 +14,8 @@ import (
 
 var lifeTests = []func(*suite){
 	keepsABudgetInARace, slidesABudgetsWindow, chargesAllBudgetsOrNone, sharesKeysAndLimitsAcrossHosts, followsInCommitOrder,
-	prunesOnlyWhatIsFinished, prunesNoChainInTwo, resolvesAnUnknownOutcome, revokesAll, verifiesByAWithdrawnKey,
+	prunesOnlyWhatIsFinished, prunesNoChainInTwo, resolvesAnUnknownOutcome, keepsTheNoteOnAnAllowedCall,
+	revokesAll, verifiesByAWithdrawnKey,
 }
 
 func allowed(n int, budgets ...authority.Budget) authority.Proposal {
@@ -248,6 +249,16 @@ func resolvesAnUnknownOutcome(s *suite) {
 	s.equal(unresolved(), 0)
 	export := s.verified()
 	s.equal([]bool{strings.Contains(export, `"by":"ada"`), strings.Contains(export, "bank")}, []bool{true, false})
+}
+
+// What a person wrote is not the call's payload, and is kept nowhere else.
+func keepsTheNoteOnAnAllowedCall(s *suite) {
+	done := s.dispatch(allowed(1), authority.Running, authority.ErrOutcomeUnknown)
+	s.is(s.approver.Resolve(s.ctx, done.ID, authority.Completed, "refund 8841"), nil)
+	s.equal(string(s.state(done, authority.Completed).Output), `"refund 8841"`)
+	failed := s.dispatch(allowed(2), authority.Running, authority.ErrOutcomeUnknown)
+	s.is(s.approver.Resolve(s.ctx, failed.ID, authority.Failed, "the bank has nothing"), nil)
+	s.equal(s.state(failed, authority.Failed).Message, "the bank has nothing")
 }
 
 func revokesAll(s *suite) {

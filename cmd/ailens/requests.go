@@ -235,14 +235,18 @@ func describe(r authority.Request) laidOut {
 	for _, reason := range r.Reasons {
 		field("why", reason)
 	}
-	if r.Reasons == nil {
+	if r.Reasons == nil && r.State.Started() && r.Grants == nil {
+		field("why", "a policy allowed it")
+	} else if r.Reasons == nil {
 		field("why", "no rule of a policy allows it")
 	}
 	for _, q := range r.Quorums {
 		field("needs", strings.TrimSuffix(fmt.Sprintf("%d approving, of %s", q.Approvers, strings.Join(q.Groups, " or ")), ", of "))
 	}
-	for _, g := range r.Grants {
-		field("approved", "by "+g.Subject)
+	for i, g := range r.Grants {
+		if !slices.ContainsFunc(r.Grants[:i], func(earlier authority.Grant) bool { return earlier.Subject == g.Subject }) {
+			field("approved", "by "+g.Subject)
+		}
 	}
 	if r.Repeats != "" {
 		field("repeats", "this exact effect already ran, as request "+r.Repeats)

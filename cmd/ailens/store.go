@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ailens/ailens/authority"
-	"github.com/ailens/ailens/authority/issuer"
 )
 
 func (a *app) storeCommand() *cobra.Command {
@@ -45,11 +44,11 @@ func (a *app) revokeAll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	key, err := a.home.Key("")
+	by, err := a.home.Owner()
 	if err != nil {
 		return err
 	}
-	n, err := requests.RevokeAll(ctx, key.Public().Name)
+	n, err := requests.RevokeAll(ctx, by)
 	a.out.row(struct {
 		Revoked int `json:"revoked"`
 	}{n}, "Revoked %d open requests.\n", n)
@@ -67,7 +66,7 @@ go with their runs, so choose an age that is longer than any redelivery can take
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			age, err := parseAge(olderThan)
-			if err != nil {
+			if err != nil || age < 0 {
 				return fmt.Errorf("--older-than is %q, and must be an age such as 90d or 12h", olderThan)
 			}
 			requests, err := a.openAuthority(cmd.Context())
@@ -95,11 +94,7 @@ func parseAge(text string) (time.Duration, error) {
 
 func (a *app) resolveCommand() *cobra.Command {
 	var outcome, note string
-	cmd := a.answerCommand(func(ctx context.Context, person *issuer.Issuer, req authority.Request) error {
-		return person.Resolve(ctx, req.ID, authority.State(outcome), note)
-	})
-	answer := cmd.RunE
-	cmd.Args = cobra.MaximumNArgs(1)
+	cmd := &cobra.Command{Args: cobra.MaximumNArgs(1)}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		switch state := authority.State(outcome); {
 		case len(args) == 0 && outcome == "":
@@ -107,11 +102,31 @@ func (a *app) resolveCommand() *cobra.Command {
 		case len(args) == 0 || state != authority.Completed && state != authority.Failed:
 			return errors.New("name a request, and say what became of it: --outcome completed or --outcome failed")
 		}
-		return answer(cmd, args)
+		return a.resolve(cmd.Context(), strings.ToUpper(args[0]), authority.State(outcome), note)
 	}
 	cmd.Use, cmd.Short = "resolve [ID]", "List the jobs whose outcome is unknown, or record what became of one"
 	cmd.Example = "  ailens resolve\n" + `  ailens resolve 01JG5Z3T9QK8M4W2XH7B6N0RCD --outcome completed --note "the bank shows it"`
 	cmd.Flags().StringVar(&outcome, "outcome", "", "completed or failed")
 	cmd.Flags().StringVar(&note, "note", "", "how you know; it stands as the job's result")
 	return cmd
+}
+
+// resolve signs nothing, and so needs no key.
+func (a *app) resolve(ctx context.Context, id string, outcome authority.State, note string) error {
+	requests, err := a.openAuthority(ctx)
+	if err != nil {
+		return err
+	}
+	by, err := a.home.Owner()
+	if err != nil {
+		return err
+	}
+	if err := requests.Resolve(ctx, id, by, outcome, note); err != nil {
+		return err
+	}
+	req, err := requests.Get(ctx, id)
+	if err == nil {
+		a.out.row(rowOf(req), "Request %s is %s.\n", req.ID, req.State)
+	}
+	return err
 }

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/internal/testenv/pgtest"
 )
 
@@ -17,4 +19,11 @@ func TestScriptsOnPostgres(t *testing.T) {
 		return setup(env)
 	}
 	testscript.Run(t, params)
+}
+
+// The store forgets the reasons for an allowed call once it has started.
+func TestAnAllowedJobIsListedAsAllowed(t *testing.T) {
+	if page := string(describe(authority.Request{State: authority.Unknown})); !strings.Contains(page, "a policy allowed it") {
+		t.Error(page)
+	}
 }

@@ -39,6 +39,19 @@ func (h Home) Key(name string) (issuer.Key, error) {
 	return key, err
 }
 
+// Owner returns the name on the approver's key, or else the account's. It makes no
+// key, since an acting host's home must not hold one.
+func (h Home) Owner() (string, error) {
+	if _, err := os.Stat(h.path("approver.key")); errors.Is(err, fs.ErrNotExist) {
+		return accountName(), nil
+	}
+	key, err := h.Key("")
+	if err != nil {
+		return "", err
+	}
+	return key.Public().Name, nil
+}
+
 func accountName() string {
 	if account, err := user.Current(); err == nil && account.Username != "" {
 		return account.Username
