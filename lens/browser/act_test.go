@@ -93,12 +93,25 @@ func TestClick(t *testing.T) {
 	r.ailens("approve", panel.eval(`$(".approval").dataset.id`), "--digest", panel.eval(`$(".approval > .fields code").textContent`))
 	r.page.until("clicks === 2")
 
+	panel.propose("click", r.element(`button "Buy`))
+	panel.sees(".approval", "awaiting approval")
+	r.visit("/next")
+	panel.sees(".approval", "Nothing ran")
+	r.page.want("clicks", "0")
+
+	r.ailens("trace", "verify", r.export())
+	lacks(t, r.ailens("trace", "export"), "Buy", "Rubber")
+}
+
+// No panel is open here: one would run an approved call before the page could change.
+func TestAnApprovalDoesNotOutliveItsPlace(t *testing.T) {
+	r := newRig(t, rigOptions{site: shopSite()})
 	t.Log("a twin of the element, or the same under another name")
 	for change, refusal := range map[string]string{
 		`buy.replaceWith(buy.cloneNode(true))`: "revoked",
 		`buy.append(" and subscribe")`:         "digest-mismatch",
 	} {
-		held = r.act("click", r.element(`button "Buy`))
+		held := r.act("click", r.element(`button "Buy`))
 		r.approve(held)
 		r.page.eval("%s", change)
 		if v := r.resume(held); v.Status != "refused" || v.Card.State != "revoked" {
@@ -106,7 +119,7 @@ func TestClick(t *testing.T) {
 		}
 		r.refused(r.resume(held), refusal)
 	}
-	r.page.want("clicks", "2")
+	r.page.want("clicks", "0")
 
 	t.Log("navigation, with or without a new document")
 	for _, leave := range []func(){
@@ -119,21 +132,13 @@ func TestClick(t *testing.T) {
 		},
 		func() { r.visit("/") },
 	} {
-		held = r.act("click", r.element(`button "Buy`))
+		held := r.act("click", r.element(`button "Buy`))
 		r.approve(held)
 		leave()
 		before := r.page.eval("clicks")
 		r.refused(r.resume(held), "revoked")
 		r.page.want("clicks", before)
 	}
-	panel.propose("click", r.element(`button "Buy`))
-	panel.sees(".approval", "awaiting approval")
-	r.visit("/next")
-	panel.sees(".approval", "Nothing ran")
-	r.page.want("clicks", "0")
-
-	r.ailens("trace", "verify", r.export())
-	lacks(t, r.ailens("trace", "export"), "Buy", "Rubber")
 }
 
 func (r *rig) export() string {

@@ -170,6 +170,9 @@ func (h *host) gate(ctx context.Context, tab int, run func(*lens.Session) (lens.
 	res, _ := run(s)
 	v := h.viewOf(s)
 	v.Card, err = p.cardFor(ctx, res)
+	if errors.Is(res.Err, authority.ErrLeaseHeld) { // another surface is starting it
+		return v, err
+	}
 	return v, cmp.Or(err, p.tab.drop(ctx, res.Request, res.Status))
 }
 

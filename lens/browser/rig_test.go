@@ -241,10 +241,15 @@ func (r *rig) resume(held view) view {
 	return r.call("resume", map[string]any{"request": held.Card.ID})
 }
 
-func (r *rig) approveAndResume(held view) view {
+// approveAndResume returns the call's end, also if an open panel gets to run it.
+func (r *rig) approveAndResume(held view) (v view) {
 	r.t.Helper()
 	r.approve(held)
-	return r.resume(held)
+	eventually(r.t, func() string { return fmt.Sprint(v) }, func() bool {
+		v = r.resume(held)
+		return v.Status != "running" && v.Error.Name != "lease-held"
+	})
+	return v
 }
 
 // element returns the arguments that name an element of the snapshot.
