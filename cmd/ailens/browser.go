@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -134,7 +135,10 @@ func (a *app) hostCommandLine(f *hostFlags) ([]string, error) {
 		{"corpus", f.corpus}, {"model", f.model.address},
 	} {
 		value := flag[1]
-		if value != "" && err == nil && !strings.Contains(value, "://") && !strings.HasPrefix(value, "sqlite:") && !strings.HasPrefix(value, "file:") {
+		if scheme, rest, _ := strings.Cut(value, ":"); flag[0] == "store" && err == nil && (scheme == "sqlite" || scheme == "file") {
+			value, err = url.PathUnescape(strings.TrimPrefix(rest, "//"))
+		}
+		if value != "" && err == nil && !strings.Contains(value, "://") {
 			value, err = filepath.Abs(value)
 		}
 		if value != "" {
@@ -142,7 +146,8 @@ func (a *app) hostCommandLine(f *hostFlags) ([]string, error) {
 		}
 	}
 	if opts := f.model.opts; f.model.address != "" {
-		words = append(words, "--model-name="+opts.Model, fmt.Sprint("--model-context=", opts.ContextChars), fmt.Sprint("--model-timeout=", opts.Timeout))
+		words = append(words, "--model-name="+opts.Model, "--model-boundary="+string(opts.Boundary),
+			fmt.Sprint("--model-context=", opts.ContextChars), fmt.Sprint("--model-timeout=", opts.Timeout))
 	}
 	return append(words, fmt.Sprint("--create-timeout=", f.createTimeout)), err
 }

@@ -22,11 +22,11 @@ type profileFlags struct {
 }
 
 func (f *profileFlags) addTo(cmd *cobra.Command) {
-	cmd.Flags().StringSliceVar(&f.browsers, "browser", nil, "`names` among chrome, chromium, edge and brave (default: those that you have used)")
+	cmd.Flags().StringSliceVar(&f.browsers, "browser", nil, "`names` among chrome, chromium, edge and brave (default: as installed, or else those that you have used)")
 	cmd.Flags().StringVar(&f.dir, "user-data-dir", "", "the `folder` that you start the browser with, if not its own")
 }
 
-func (f *profileFlags) profiles() (chosen []browser.Profile, _ error) {
+func (f *profileFlags) profiles(installed []browser.Profile) (chosen []browser.Profile, _ error) {
 	all, err := browser.Profiles()
 	if err != nil && f.dir == "" {
 		return nil, err
@@ -49,6 +49,8 @@ func (f *profileFlags) profiles() (chosen []browser.Profile, _ error) {
 		return []browser.Profile{p}, err
 	case chosen != nil:
 		return chosen, nil
+	case installed != nil:
+		return installed, nil
 	}
 	return slices.DeleteFunc(all, func(p browser.Profile) bool { _, err := os.Stat(p.Dir); return err != nil }), nil
 }
@@ -56,12 +58,33 @@ func (f *profileFlags) profiles() (chosen []browser.Profile, _ error) {
 var errNoBrowser = errors.New("no profile of Chrome, Chromium, Edge or Brave was found: start one once, or use --browser or --user-data-dir")
 
 func (a *app) openSetup(f *profileFlags) (browser.Setup, []browser.Profile, error) {
-	profiles, err := f.profiles()
-	if err = errors.Join(err, a.openHome()); err != nil {
+	if err := a.openHome(); err != nil {
 		return browser.Setup{}, nil, err
 	}
-	dir, err := filepath.Abs(filepath.Join(string(a.home), "browser"))
-	return browser.Setup{Dir: dir}, profiles, err
+	dir, err1 := filepath.Abs(filepath.Join(string(a.home), "browser"))
+	setup := browser.Setup{Dir: dir}
+	installed, err2 := setup.Installed()
+	profiles, err3 := f.profiles(installed.Profiles)
+	return setup, profiles, errors.Join(err1, err2, err3)
+}
+
+// keepFlags gives each flag that is left out its value from the last install, so that
+// an upgrade never puts a laxer policy, or another store, in the place of yours.
+func (a *app) keepFlags(cmd *cobra.Command, setup browser.Setup) error {
+	installed, err := setup.Installed()
+	newModel := cmd.Flags().Changed("model")
+	for _, word := range installed.Command {
+		name, value, _ := strings.Cut(strings.TrimPrefix(word, "--"), "=")
+		flag := cmd.Flags().Lookup(name)
+		if flag == nil || flag.Changed || name == "home" || name == "store" && a.address() != "" || newModel && strings.HasPrefix(name, "model") {
+			continue
+		}
+		err = errors.Join(err, flag.Value.Set(value))
+		if slices.Contains([]string{"store", "policy", "govern-policy", "corpus", "model"}, name) {
+			a.out.text("Keeping --%s from the last install; --%[1]s= drops it.\n", name)
+		}
+	}
+	return err
 }
 
 type profileRow struct {
@@ -83,6 +106,9 @@ func (a *app) installCommand() *cobra.Command {
 				return err
 			} else if len(profiles) == 0 {
 				return errNoBrowser
+			}
+			if err := a.keepFlags(cmd, setup); err != nil {
+				return err
 			}
 			if _, err := a.hostConfig(cmd.Context(), &flags); err != nil { // here, where its error can be read
 				return err
@@ -121,12 +147,16 @@ func (a *app) uninstallCommand() *cobra.Command {
 			for _, p := range removed {
 				a.out.row(profileRow{p.Browser, p.Dir, setup.Extension()}, "Removed the host from %s, in %s\n", p.Browser, p.Dir)
 			}
-			others, _ := browser.Profiles() // none can be registered if they cannot be found
-			if err != nil || slices.ContainsFunc(others, func(p browser.Profile) bool { return setup.CheckProfile(p) == nil }) {
+			if err != nil {
 				return err
 			}
-			a.out.text("Deleted the extension's folder. Remove AI Lens in chrome://extensions too, which deletes your chats.\n")
-			return setup.Remove()
+			deleted, err := setup.Remove()
+			if deleted {
+				a.out.text("Deleted the extension's folder. Remove AI Lens in chrome://extensions too, which deletes your chats.\n")
+			} else if err == nil && removed == nil {
+				a.out.text("It is not installed there, so nothing was removed.\n")
+			}
+			return err
 		},
 	}
 	where.addTo(cmd)

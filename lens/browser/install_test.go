@@ -36,7 +36,8 @@ func TestInstallAndDoctor(t *testing.T) {
 	lacks(t, ailens(0, "doctor"), "missing", "edge")
 	check(t, os.Remove(filepath.Join(dir, "mine.rego")))
 	contains(t, ailens(1, "doctor"), "missing  host", "mine.rego")
-	ailens(0, "browser", "install")
+	contains(t, ailens(2, "browser", "install"), "Keeping --policy", "mine.rego")
+	ailens(0, "browser", "install", "--policy=")
 	installed := filepath.Join(dir, "my $home's", "browser", "extension", "worker.js")
 	check(t, os.WriteFile(installed, nil, 0o600))
 	contains(t, ailens(1, "doctor"), "not this version")
@@ -50,4 +51,22 @@ func TestInstallAndDoctor(t *testing.T) {
 		}
 	}
 	must(os.Stat(filepath.Join(dir, "my $home's", "lens.db")))
+
+	t.Log("the host gets every flag, from any folder and after an upgrade")
+	own := filepath.Join(dir, "my $home's", "browser")
+	ailens(0, "browser", "install", "--user-data-dir", "one", "--store", "sqlite:other.db", "--model", "http://127.0.0.1:1", "--model-boundary", "remote")
+	ailens(0, "browser", "install", "--user-data-dir", "two")
+	contains(t, string(must(os.ReadFile(filepath.Join(own, "host.sh")))), "--store="+filepath.Join(dir, "other.db"), "--model-boundary=remote")
+
+	t.Log("one custom profile outlasts another")
+	ailens(0, "browser", "uninstall", "--user-data-dir", "two")
+	contains(t, ailens(0, "doctor"), "ok       custom")
+	contains(t, ailens(0, "browser", "uninstall"), filepath.Join(dir, "one"), "Deleted")
+
+	t.Log("a folder of the same name is not ours")
+	check(t, os.MkdirAll(filepath.Dir(installed), 0o700))
+	check(t, os.WriteFile(installed, []byte("my work"), 0o600))
+	contains(t, ailens(2, "browser", "install"), "is in the way")
+	contains(t, ailens(0, "browser", "uninstall"), "nothing was removed")
+	contains(t, string(must(os.ReadFile(installed))), "my work")
 }

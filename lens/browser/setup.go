@@ -123,12 +123,78 @@ type hostManifest struct {
 	Origins     []string `json:"allowed_origins"`
 }
 
+// An Installation is what [Setup.Install] was asked for.
+type Installation struct {
+	Command  []string
+	Profiles []Profile // of every Install, less those that no longer start this host
+}
+
+// A record is an Installation on the disk. It also marks the files beside it as ours.
+type record struct {
+	Version  int         `json:"v"`
+	Command  []string    `json:"command"`
+	Profiles [][3]string `json:"profiles"` // browser, folder, registry key
+}
+
+func (s Setup) record() string { return filepath.Join(s.Dir, "ailens-install.json") }
+
+// Installed returns the zero Installation if there is none.
+func (s Setup) Installed() (in Installation, _ error) {
+	text, err := os.ReadFile(s.record())
+	if errors.Is(err, fs.ErrNotExist) {
+		return in, nil
+	} else if err != nil {
+		return in, err
+	}
+	var r record
+	if json.Unmarshal(text, &r) != nil || r.Version != 1 || len(r.Command) == 0 {
+		return in, fmt.Errorf("%s is damaged, or of a later version: delete its folder and install again", s.record())
+	}
+	in.Command = r.Command
+	for _, p := range r.Profiles {
+		if p := (Profile{p[0], p[1], p[2]}); s.startedBy(p) {
+			in.Profiles = append(in.Profiles, p)
+		}
+	}
+	return in, nil
+}
+
+func (s Setup) startedBy(p Profile) bool {
+	m, _ := readManifest(p)
+	return m.Path == s.Launcher()
+}
+
+// claim records an installation, unless another's files are where it would go.
+func (s Setup) claim(command []string, profiles []Profile) error {
+	before, err := s.Installed()
+	if err != nil {
+		return err
+	}
+	for _, path := range []string{s.Extension(), s.Launcher()} {
+		if _, err := os.Lstat(path); err == nil && before.Command == nil {
+			return fmt.Errorf("%s is in the way, and AI Lens did not install it: move it, or use another home", path)
+		}
+	}
+	r := record{Version: 1, Command: command}
+	for _, p := range slices.Concat(profiles, before.Profiles) {
+		if !slices.ContainsFunc(r.Profiles, func(have [3]string) bool { return have[1] == p.Dir }) {
+			r.Profiles = append(r.Profiles, [3]string{p.Browser, p.Dir, p.key})
+		}
+	}
+	text, _ := json.MarshalIndent(r, "", "  ")
+	return cmp.Or(os.MkdirAll(s.Dir, 0o700), os.WriteFile(s.record(), text, 0o600))
+}
+
 // Install writes the extension, and has browsers start command as its host, with
-// [ExtensionOrigin] as one more argument. It replaces an earlier installation.
+// [ExtensionOrigin] as one more argument. It replaces an earlier installation, and
+// no other files.
 func (s Setup) Install(command []string, profiles ...Profile) error {
 	unquotable := func(word string) bool { return runtime.GOOS == "windows" && strings.ContainsAny(word, "\"\r\n") }
 	if !filepath.IsAbs(s.Dir) || len(command) == 0 || slices.ContainsFunc(command, unquotable) {
 		return errors.New("browser: installing needs an absolute folder, and a command that a script can hold")
+	}
+	if err := s.claim(command, profiles); err != nil {
+		return err
 	}
 	err := cmp.Or(os.RemoveAll(s.Extension()), os.MkdirAll(s.Extension(), 0o700))
 	for name, data := range extensionFiles() {
@@ -153,7 +219,7 @@ func (s Setup) Install(command []string, profiles ...Profile) error {
 // it. The registration of another installation stays.
 func (s Setup) Uninstall(profiles ...Profile) (removed []Profile, _ error) {
 	for _, p := range profiles {
-		if m, _ := readManifest(p); m.Path == s.Launcher() {
+		if s.startedBy(p) {
 			if err := errors.Join(unregister(p), os.Remove(p.manifest())); err != nil {
 				return removed, err
 			}
@@ -163,9 +229,17 @@ func (s Setup) Uninstall(profiles ...Profile) (removed []Profile, _ error) {
 	return removed, nil
 }
 
-// Remove deletes the extension and the script.
-func (s Setup) Remove() error {
-	return errors.Join(os.RemoveAll(s.Extension()), os.RemoveAll(s.Launcher()))
+// Remove deletes the extension and the script, if Install wrote them and no browser
+// starts the host any more. It reports whether it did.
+func (s Setup) Remove() (bool, error) {
+	in, err := s.Installed()
+	if err != nil || in.Command == nil || in.Profiles != nil {
+		return false, err
+	}
+	if err := errors.Join(os.RemoveAll(s.Extension()), os.RemoveAll(s.Launcher())); err != nil {
+		return false, err
+	}
+	return true, os.Remove(s.record())
 }
 
 func readManifest(p Profile) (m hostManifest, err error) {
