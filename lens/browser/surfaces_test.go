@@ -198,15 +198,23 @@ func TestAssistant(t *testing.T) {
 	contains(t, o.eval(`$(".log").innerText`), "Done")
 	contains(t, last(), "status 200", "authorization: [left out]")
 	lacks(t, last(), "hunter")
-	window.eval(`(async () => {
-		const [SDK, UI] = [await import("./core/sdk/sdk.js"), await import("./ui/legacy/legacy.js")]
-		const dom = SDK.TargetManager.TargetManager.instance().primaryPageTarget().model(SDK.DOMModel.DOMModel)
-		await dom.nodeForId(await dom.querySelector((await dom.requestDocument()).id, "#claim")).setAsInspectedNode()
-	})()`)
+	pick := func(selector string) {
+		window.eval(`(async () => {
+			const SDK = await import("./core/sdk/sdk.js")
+			const dom = SDK.TargetManager.TargetManager.instance().primaryPageTarget().model(SDK.DOMModel.DOMModel)
+			await dom.nodeForId(await dom.querySelector((await dom.requestDocument()).id, %q)).setAsInspectedNode()
+		})()`, selector)
+	}
+	pick("#claim")
 	o.set("#about", "the selected element")
 	o.say("and this")
 	o.until(`document.querySelectorAll(".turn .ended").length === 2`)
 	contains(t, last(), "element: p#claim", "Every duck floats")
+	pick("[autocomplete]")
+	o.say("and that")
+	o.until(`document.querySelectorAll(".turn .ended").length === 3`)
+	contains(t, last(), "current-password")
+	lacks(t, last(), "hunter")
 	o.sees("#trace", "prompt.finished")
 	window.shoot("devtools-chat")
 }

@@ -4,17 +4,19 @@ import { locate, toolError } from "./inpage.js";
 
 /** @import { Place } from "./inpage.js" */
 /**
- * @typedef {{id: number, uniqueId: string, auxData: {isDefault: boolean, frameId: string}}} Context
+ * @typedef {{id: number, uniqueId: string, origin: string, auxData: {isDefault: boolean, frameId: string}}} Context
  * @typedef {{type: string, value?: unknown, description?: string, unserializableValue?: string, objectId?: string}} Remote
  * @typedef {{text: string, exception?: Remote, executionContextId?: number}} Thrown
  * @typedef {{result: Remote, exceptionDetails?: Thrown}} Evaluated
  * @typedef {{context: number, level: string, text: string}} Logged
  * @typedef {{ready: Promise<unknown>, users: number, idle: number, contexts: Context[], logged: Logged[]}} Attachment
  * @typedef {<Result>(method: string, params?: Record<string, unknown>) => Promise<Result>} Send
- * @typedef {{send: Send, frameId: string, page: Context, logged: Logged[], confirm: () => Promise<void>}} Debugging
+ * @typedef {{send: Send, frameId: string, page: Context, ours: Context, logged: Logged[],
+ *   confirm: () => Promise<void>}} Debugging
  */
 
 const IDLE_MS = 3000;
+const WORK_MS = 60000; // as long as the host waits
 const MAX_LOGGED = 1000;
 
 /** @type {Map<number, Attachment>} */
@@ -72,6 +74,7 @@ export async function debugging(at, work) {
 	const tabId = at.tab;
 	const tab = attached.get(tabId) ?? attach(tabId);
 	const send = /** @type {Send} */ ((method, params) => chrome.debugger.sendCommand({ tabId }, method, params));
+	let patience = 0;
 	tab.users++;
 	clearTimeout(tab.idle);
 	try {
@@ -79,9 +82,17 @@ export async function debugging(at, work) {
 		const frameId = /** @type {{frameTree: {frame: {id: string}}}} */ (await send("Page.getFrameTree")).frameTree.frame
 			.id;
 		const page = tab.contexts.findLast(({ auxData }) => auxData.isDefault && auxData.frameId === frameId);
-		if (!page) throw toolError("The page is not ready. Nothing was done.");
-		return await work({ send, frameId, page, logged: tab.logged, confirm });
+		const ours = tab.contexts.findLast(
+			({ origin, auxData }) => origin === location.origin && auxData.frameId === frameId,
+		);
+		if (!page || !ours) throw toolError("The page is not ready. Nothing was done.");
+		/** @type {Promise<never>} The page may never answer, and the debugger must still leave. */
+		const silence = new Promise((_, reject) => {
+			patience = setTimeout(reject, WORK_MS, new Error("The page did not answer."));
+		});
+		return await Promise.race([work({ send, frameId, page, ours, logged: tab.logged, confirm }), silence]);
 	} finally {
+		clearTimeout(patience);
 		if (--tab.users === 0) {
 			tab.idle = setTimeout(() => {
 				if (attached.get(tabId) === tab && attached.delete(tabId)) chrome.debugger.detach({ tabId }).catch(() => {});

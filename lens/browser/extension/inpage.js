@@ -6,6 +6,7 @@ import { fault } from "./port.js";
 /**
  * @typedef {{tab: number, document: string, url: string}} Place
  * @typedef {{name: string, description: string, schema?: object}} Offered
+ * @typedef {typeof globalThis & {ailensSecret: (node: Element|null) => boolean}} World once it has been located
  * @typedef {{name: string, description: string, inputSchema?: object, window?: Window}} PageTool
  * @typedef {Document & {modelContext?: {getTools?(): Promise<PageTool[]>,
  *   executeTool(tool: PageTool, args: object): Promise<string|null>}}} ToolDocument
@@ -41,6 +42,29 @@ export async function locate({ tab }) {
 }
 
 async function describeDocument() {
+	/** A "show password" button makes a text field of one, so each is remembered. */
+	const watchPasswords = () => {
+		const known = new WeakSet();
+		new MutationObserver((records) => {
+			for (const { target, oldValue } of records) if (oldValue?.toLowerCase() === "password") known.add(target);
+		}).observe(document, { subtree: true, attributeFilter: ["type"], attributeOldValue: true });
+		return (/** @type {Element|null} */ node) => {
+			if (!(node instanceof HTMLInputElement)) return false;
+			const named = node.type === "text" && /passw|pwd/i.test(`${node.name} ${node.id}`);
+			const masked = /disc|circle|square/.test(getComputedStyle(node).getPropertyValue("-webkit-text-security"));
+			if (named || masked || node.matches('[type="password" i], [autocomplete*="password" i]')) known.add(node);
+			return known.has(node);
+		};
+	};
+	/** Every document of the console's origin can read its secret, and approve with that. */
+	const isConsole = () => {
+		if (document.querySelector('link[href="views.css"] ~ script[src="console.js"]')) return true;
+		try {
+			return Object.keys(localStorage).some((key) => key.startsWith("ailens secret "));
+		} catch {
+			return false; // the page has no storage either
+		}
+	};
 	const world = /** @type {{ailensMoves?: {count: number, url: string}, navigation?: EventTarget}} */ (globalThis);
 	if (!world.ailensMoves) {
 		const moves = { count: 0, url: location.href };
@@ -51,6 +75,7 @@ async function describeDocument() {
 			moves.url = location.href;
 		});
 	}
+	/** @type {World} */ (globalThis).ailensSecret ??= watchPasswords();
 	const context = /** @type {ToolDocument} */ (document).modelContext;
 	const tools = (await context?.getTools?.().catch(() => [])) ?? [];
 	// A frame's tools are another document's.
@@ -59,7 +84,7 @@ async function describeDocument() {
 		url: location.href,
 		moves: world.ailensMoves.count,
 		title: document.title,
-		console: !!document.querySelector('link[href="views.css"] ~ script[src="console.js"]'),
+		console: isConsole(),
 		webMCP: !!context?.getTools,
 		// As text, since the way back to the worker would drop a schema's nulls.
 		offered: JSON.stringify(
@@ -75,7 +100,7 @@ export function readPage() {
 		const content = document.querySelector(`meta[name="${name}" i]`)?.getAttribute("content");
 		if (content) metadata[name] = content;
 	}
-	const inField = document.activeElement?.matches('[type="password" i], [autocomplete*="password" i]');
+	const inField = /** @type {World} */ (globalThis).ailensSecret(document.activeElement);
 	const selection = inField ? "" : String(getSelection() ?? "");
 	// biome-ignore lint/performance/useDomNodeTextContent: only what the person can see
 	return { value: { title: document.title, text: document.body?.innerText ?? "", selection, metadata } };
@@ -86,7 +111,10 @@ export function query(selector) {
 	// On a copy without secrets, since a selector such as :has([value^=a]) could spell one out.
 	const copy = document.implementation.createHTMLDocument();
 	copy.documentElement.replaceWith(copy.importNode(document.documentElement, true));
-	for (const field of copy.querySelectorAll('[type="password" i], [autocomplete*="password" i]')) field.remove();
+	const fields = document.querySelectorAll("input");
+	for (const [i, twin] of copy.querySelectorAll("input").entries()) {
+		if (/** @type {World} */ (globalThis).ailensSecret(fields[i])) twin.remove();
+	}
 	for (const field of copy.querySelectorAll('[type="hidden" i]')) field.removeAttribute("value");
 	let found;
 	try {
@@ -96,9 +124,11 @@ export function query(selector) {
 	}
 	/** @param {string} text */
 	const brief = (text) => (text.length > 300 ? `${text.slice(0, 300).toWellFormed()}…` : text);
+	/** A form's fields hide its properties of the same name. @template {keyof Element} K @param {Element} node @param {K} name */
+	const own = (node, name) => Reflect.get(Element.prototype, name, node);
 	const elements = found.slice(0, 50).map((node) => ({
-		tag: node.localName,
-		attributes: Object.fromEntries([...node.attributes].map(({ name, value }) => [name, brief(value)])),
+		tag: own(node, "localName"),
+		attributes: Object.fromEntries([...own(node, "attributes")].map(({ name, value }) => [name, brief(value)])),
 		text: brief((node.textContent ?? "").replace(/\s+/g, " ").trim()),
 	}));
 	return { value: { matches: found.length, elements } };

@@ -108,11 +108,12 @@ for (const [id, press] of Object.entries({
 }
 file.addEventListener("change", () => attempt(replay));
 
-// Run in the inspected page. It is the person's own selection, and the host leaves out what is secret.
+// Run in the inspected page. It is the person's own selection, and the host leaves out what is secret. It cannot tell
+// a text field from a password that is being shown, so the value of neither is sent.
 const SELECTED = `$0 instanceof Element ? {
 	selector: $0.localName + ($0.id ? "#" + $0.id : "") + [...$0.classList].map((name) => "." + name).join(""),
 	text: ($0.innerText ?? "").slice(0, 20000),
-	attributes: Object.fromEntries([...$0.attributes].map(({ name, value }) => [name, value.slice(0, 500)])),
+	attributes: Object.fromEntries([...$0.attributes].filter(({ name }) => name !== "value" || $0.type !== "text").map(({ name, value }) => [name, value.slice(0, 500)])),
 	styles: Object.fromEntries(["display", "position", "width", "height", "margin", "padding", "color",
 		"background-color", "font", "overflow", "z-index"].map((name) => [name, getComputedStyle($0).getPropertyValue(name)])),
 } : null`;

@@ -12,7 +12,7 @@ import { inPage, navigate, network, query, runPageTool, timings, toolError } fro
 /**
  * @typedef {{value?: unknown}} AXValue
  * @typedef {{nodeId: string, ignored: boolean, role?: AXValue, name?: AXValue, value?: AXValue, childIds?: string[],
- *   backendDOMNodeId?: number, properties?: {name: string, value: AXValue}[]}} AXNode
+ *   parentId?: string, backendDOMNodeId?: number, properties?: {name: string, value: AXValue}[]}} AXNode
  */
 
 const SNAPSHOT_LINES = 500;
@@ -26,12 +26,34 @@ function quote(value) {
 	return JSON.stringify(text.length > 200 ? `${text.slice(0, 200)}…` : text);
 }
 
-/** Also true of a password that the page has made visible. @param {Debugging} d @param {number} [backendNodeId] */
-async function isSecret({ send }, backendNodeId) {
-	/** @type {{node: {attributes?: string[]}}} */
-	const { node } = await send("DOM.describeNode", { backendNodeId });
-	const list = node.attributes ?? [];
-	return list.some((name, i) => i % 2 === 0 && /^(type|autocomplete)$/.test(name) && /password/i.test(list[i + 1]));
+/** Asks the world in which the page's fields are watched. @param {Debugging} d @param {number} [backendNodeId] */
+async function isSecret({ send, ours }, backendNodeId) {
+	/** @type {{object: {objectId: string}}} */
+	const { object } = await send("DOM.resolveNode", { backendNodeId, executionContextId: ours.id });
+	const call = { objectId: object.objectId, functionDeclaration: "function () { return ailensSecret(this) }" };
+	return resultOf(await send("Runtime.callFunctionOn", call)) !== false;
+}
+
+/**
+ * Takes the password fields out of a tree. A cell around one, or whatever it labels, has its value for a name.
+ * @param {Debugging} d @param {Map<string, AXNode>} byID
+ */
+async function removeSecrets(d, byID) {
+	/** @param {AXNode} node @param {string} property */
+	const has = (node, property) => node.properties?.some(({ name }) => name === property);
+	/** @param {AXValue} [said] */
+	const bare = (said) => String(said?.value ?? "").replace(/\s/g, "");
+	const nodes = [...byID.values()];
+	const fields = nodes.filter((node) => has(node, "settable") || /^(text|combo)box$/.test(`${node.role?.value}`));
+	const secret = await Promise.all(fields.map((node) => isSecret(d, node.backendDOMNodeId)));
+	const labelled = nodes.filter((node) => has(node, "labelledby"));
+	for (const field of fields.filter((_, i) => secret[i])) {
+		byID.delete(field.nodeId);
+		const near = [...labelled];
+		for (let up = byID.get(field.parentId ?? ""); up; up = byID.get(up.parentId ?? "")) near.push(up);
+		const value = bare(field.value);
+		for (const node of near) if (value && bare(node.name).includes(value)) node.name = undefined;
+	}
 }
 
 /** @param {Debugging} d @param {number} from */
@@ -39,8 +61,7 @@ async function snapshot(d, from) {
 	/** @type {{nodes: AXNode[]}} */
 	const { nodes } = await d.send("Accessibility.getFullAXTree");
 	const byID = new Map(nodes.map((node) => [node.nodeId, node]));
-	const fields = nodes.filter((node) => node.properties?.some(({ name }) => name === "settable"));
-	await Promise.all(fields.map(async (node) => (await isSecret(d, node.backendDOMNodeId)) && byID.delete(node.nodeId)));
+	await removeSecrets(d, byID);
 	await d.confirm();
 	const lines = [];
 	const stack = [{ id: nodes[0].nodeId, depth: 0, said: "" }];
@@ -109,9 +130,18 @@ async function hold(d, backendNodeId) {
 
 /** @this {HTMLElement} */
 function destination() {
-	const link = this.closest("a[href]");
-	const button = this.closest("button, input");
-	if (link instanceof HTMLAnchorElement) return `, which leads to ${link.href}`;
+	/** A click also reaches what is around a shadow tree. @param {Element} from @param {string} selector @returns {Element|null} */
+	const around = (from, selector) => {
+		const root = from.getRootNode();
+		return from.closest(selector) ?? (root instanceof ShadowRoot ? around(root.host, selector) : null);
+	};
+	const link = around(this, ":any-link");
+	if (link) {
+		const href = link instanceof SVGAElement ? link.href.baseVal : link.getAttribute("href");
+		return `, which leads to ${URL.parse(href ?? "", document.baseURI)}`;
+	}
+	const control = around(this, "button, input, label");
+	const button = control instanceof HTMLLabelElement ? control.control : control;
 	if (!(button instanceof HTMLButtonElement || button instanceof HTMLInputElement) || !button.form) return "";
 	// A field named "action" would hide the form's own property.
 	const action = button.getAttribute("formaction") ?? Element.prototype.getAttribute.call(button.form, "action");

@@ -1,0 +1,55 @@
+package browser_test
+
+import (
+	"net/http"
+	"testing"
+)
+
+func TestPasswordsStayOut(t *testing.T) {
+	r := newRig(t, rigOptions{site: pages(map[string]string{"/{$}": `<!doctype html><title>Sign in</title>
+<table><tr><th>Field<th>Value
+<tr><td>Shown<td><input autocomplete=current-password value=hunter1>
+<tr><td>Masked<td><input type=password value=hunter2></table>
+<input readonly autocomplete=new-password value=hunter3><input disabled type=password value=hunter4>
+<input id=eye type=password value=hunter5><input name=password value=hunter6>
+<input style="-webkit-text-security: disc" value=hunter7>
+<input id=source autocomplete=current-password value=hunter8><button aria-labelledby=source>Go</button>
+<label>User <input value=ada></label><label><input type=checkbox id=show-password>Show it</label>`})})
+	for _, change := range []string{"0", `eye.type = "text"`} {
+		r.page.eval("%s", change)
+		for _, v := range []view{r.act("snapshot", "{}"), r.act("query", `{"selector": "input"}`)} {
+			contains(t, v.Result, "ada", "checkbox")
+			lacks(t, v.Result, "hunter", "•")
+		}
+	}
+}
+
+func TestAwkwardPages(t *testing.T) {
+	site := pages(map[string]string{"/{$}": `<!doctype html><title>Links</title>
+<svg><a href="/drawn"><text y=20>Drawn</text></a></svg>
+<a href="/outer"><span id=around></span></a>
+<form action="/pay"><input type=submit id=pay hidden><input name=attributes></form><label for=pay role=button>Later</label>
+<script>around.attachShadow({mode: "open"}).innerHTML = "<button>Inner</button>"</script>`})
+	site.Handle("/console/", http.StripPrefix("/console/", http.FileServer(http.Dir("../console/assets"))))
+	r := newRig(t, rigOptions{site: site})
+
+	t.Log("a card says where a click leads")
+	for line, path := range map[string]string{`link "Drawn`: "/drawn", `button "Inner`: "/outer", `button "Later`: "/pay"} {
+		contains(t, r.options.eval(`(await (await import("./surface.js")).host("act", {tab: %d, `+
+			`call: JSON.stringify({name: "click", arguments: %s})})).card.facts`, r.tab, r.element(line)), r.site.URL+path)
+	}
+	contains(t, r.act("query", `{"selector": "form"}`).Result, `"action":"/pay"`)
+
+	t.Log("the debugger leaves a page that never answers")
+	r.attach("/worker.js").eval(`(globalThis.setTimeout = new Proxy(setTimeout, {
+		apply: (f, _, [run, ms, ...rest]) => f(run, ms === 60000 ? 2000 : ms, ...rest),
+	}), 0)`)
+	r.refused(r.approveAndResume(r.act("evaluate", `{"expression": "window.kept = new Promise(() => {})"}`)), "outcome-unknown")
+	r.options.until(`await chrome.debugger.sendCommand({tabId: %d}, "Page.getFrameTree").then(() => false, () => true)`, r.tab)
+
+	t.Log("any page that can read the console's secret is the console's")
+	r.visit("/console/#secret=mine")
+	r.page.until(`(await import("./api.js")).takeSecret() || localStorage.length`)
+	r.visit("/console/console.css")
+	contains(t, r.act("evaluate", `{"expression": "localStorage"}`).Error.Message, "never on its own")
+}
