@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"time"
@@ -125,6 +126,8 @@ func (a *app) playDemo(ctx context.Context, w model.Worker, report func(string))
 	return err
 }
 
+var holdsPassword = regexp.MustCompile(`(?i)://([^/@]*:[^/]*@|.*[?&]\w*password=)`)
+
 // hostCommandLine returns how a browser is to start the host. It has another working
 // folder and environment, so every path is made absolute.
 func (a *app) hostCommandLine(f *hostFlags) ([]string, error) {
@@ -135,6 +138,9 @@ func (a *app) hostCommandLine(f *hostFlags) ([]string, error) {
 		{"corpus", f.corpus}, {"model", f.model.address},
 	} {
 		value := flag[1]
+		if holdsPassword.MatchString(value) {
+			return nil, fmt.Errorf("--%s holds a password, which any user could read in the host's arguments; PostgreSQL's goes in ~/.pgpass", flag[0])
+		}
 		if scheme, rest, _ := strings.Cut(value, ":"); flag[0] == "store" && err == nil && (scheme == "sqlite" || scheme == "file") {
 			value, err = url.PathUnescape(strings.TrimPrefix(rest, "//"))
 		}

@@ -110,10 +110,10 @@ func (a *app) installCommand() *cobra.Command {
 			if err := a.keepFlags(cmd, setup); err != nil {
 				return err
 			}
-			if _, err := a.hostConfig(cmd.Context(), &flags); err != nil { // here, where its error can be read
-				return err
-			}
 			command, err := a.hostCommandLine(&flags)
+			if err == nil {
+				_, err = a.hostConfig(cmd.Context(), &flags) // here, where its error can be read
+			}
 			if err == nil {
 				err = setup.Install(command, profiles...)
 			}

@@ -30,6 +30,9 @@ func TestInstallAndDoctor(t *testing.T) {
 	}
 	contains(t, ailens(1, "doctor"), "missing  extension", "missing  host", "missing  brave", "ailens browser install")
 	contains(t, ailens(2, "browser", "install", "--policy", "mine.rego"), "mine.rego")
+	for _, store := range []string{"postgres://ada:hunter2@127.0.0.1:1/db", "postgres://127.0.0.1:1/db?password=hunter2"} {
+		contains(t, ailens(2, "browser", "install", "--store", store), "holds a password")
+	}
 
 	check(t, os.WriteFile(filepath.Join(dir, "mine.rego"), []byte("package lens.act\n\ndeny := true\n"), 0o600))
 	contains(t, ailens(0, "browser", "install", "--policy", "mine.rego"), "chrome", "brave", "Load unpacked")
