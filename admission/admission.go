@@ -198,6 +198,11 @@ func (r *Registry) admit(name string, args any, sizeHint int, at page) (Admitted
 	if refused != nil {
 		return Admitted{}, refused
 	}
+	if validate := tool.tool.Validate; validate != nil {
+		if err := validate(slices.Clone(canonical)); err != nil {
+			return Admitted{}, refuse(StageSchema, "", "The tool cannot take these arguments: %.1000v.", err)
+		}
+	}
 	return Admitted{tool, at.origin, canonical, filled, defaults}, nil
 }
 

@@ -83,15 +83,14 @@ func (r *Registry) prepare(tool Tool) (*entry, error) {
 		return nil, err
 	}
 	canonical := canon.Append(nil, definition)
-	if known := r.lookup(tool.Name); known != nil && known.digest == digestOf(canonical) {
-		return known, nil
-	}
 	e := &entry{tool: tool.clone(), digest: digestOf(canonical)}
 	e.annotations, _ = definition["annotations"].(map[string]any)
 	if e.scope, err = newScope(tool.Origins, tool.Routes); err != nil {
 		return nil, err
 	}
-	if e.schema, err = compileSchema(definition["inputSchema"], r.limits, nil); err != nil {
+	if known := r.lookup(tool.Name); known != nil && known.digest == e.digest {
+		e.schema = known.schema // compiling is the costly part
+	} else if e.schema, err = compileSchema(definition["inputSchema"], r.limits, nil); err != nil {
 		return nil, err
 	}
 	return e, nil

@@ -6,25 +6,25 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
-	infer "github.com/google/jsonschema-go/jsonschema"
-
 	"github.com/ailens/ailens/internal/canon"
 )
 
-// A Tool is the definition of something that a model may call. All of it goes
-// into the digest of a call, so changing any part voids approvals.
+// A Tool is the definition of something that a model may call. All of it but
+// Validate goes into the digest of a call, so changing any part voids approvals.
 type Tool struct {
 	Name        string
 	Description string
 	// InputSchema is a JSON Schema, draft 2020-12 unless $schema names another.
 	// A tool without one takes no arguments.
 	InputSchema json.RawMessage
+	// Validate, if set, checks what the schema cannot say. It gets the canonical
+	// arguments once they match. The model is told its error.
+	Validate func(args json.RawMessage) error
 	// Annotations is a JSON object of claims, such as MCP's readOnlyHint.
 	// Policy may read them; nothing else trusts them.
 	Annotations json.RawMessage
@@ -40,24 +40,6 @@ type Tool struct {
 }
 
 const noArguments = `{"additionalProperties":false,"properties":{},"type":"object"}`
-
-// SchemaFor infers the input schema of a Go type. A struct's fields are required
-// unless tagged omitempty or omitzero, and a jsonschema tag describes one.
-func SchemaFor[T any]() (json.RawMessage, error) {
-	schema, err := infer.For[T](&infer.ForOptions{TypeSchemas: map[reflect.Type]*infer.Schema{
-		// encoding/json reads these otherwise than their kinds suggest.
-		reflect.TypeFor[json.RawMessage](): {},
-		reflect.TypeFor[json.Number]():     {Type: "number"},
-		reflect.TypeFor[[]byte]():          {Type: "string", ContentEncoding: "base64"},
-	}})
-	if err != nil {
-		return nil, fmt.Errorf("inferring a schema: %w", err)
-	}
-	if slices.Equal(schema.Types, []string{"null", "object"}) { // a pointer; providers insist on "object"
-		schema.Type, schema.Types = "object", nil
-	}
-	return json.Marshal(schema)
-}
 
 // definition returns the whole tool as one JSON value.
 func (t Tool) definition() (map[string]any, error) {

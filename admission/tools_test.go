@@ -2,11 +2,15 @@ package admission_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"math/big"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -154,4 +158,51 @@ func TestSchemaFor(t *testing.T) {
 	if _, err := admission.SchemaFor[chan int](); err == nil {
 		t.Error("a channel has a schema")
 	}
+}
+
+type ownJSON struct{ text string }
+
+func (o *ownJSON) UnmarshalJSON(text []byte) error { o.text = string(text); return nil }
+
+func TestSchemaForTypesThatReadThemselves(t *testing.T) {
+	type block struct {
+		Hosts []netip.Addr `json:"hosts"`
+		Until *time.Time   `json:"until"`
+		Rule  *ownJSON     `json:"rule"`
+		Count big.Int      `json:"count"`
+	}
+	schema, err := admission.SchemaFor[block]()
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := registry(t, string(schema), nil)
+	const args = `{"count":1,"hosts":["192.0.2.1"],"rule":[1],"until":null}`
+	expect(t, r.AdmitCall("t", []byte(args), ""), args)
+	expect(t, r.AdmitCall("t", []byte(`{"count":1,"hosts":[{}],"rule":1,"until":null}`), ""), "schema@/hosts/0: …string")
+
+	type quoted struct {
+		Cents int `json:"cents,string"`
+	}
+	if _, err := admission.SchemaFor[[]quoted](); err == nil || !strings.Contains(err.Error(), "Cents") {
+		t.Errorf("a quoted number: %v", err)
+	}
+}
+
+func TestValidateFollowsTheSchema(t *testing.T) {
+	r := admission.NewRegistry(nil)
+	tool := admission.Tool{Name: "t", InputSchema: []byte(`{"required":["n"]}`)}
+	for _, refusal := range []error{nil, errors.New("n is odd")} { // the same definition twice
+		tool.Validate = func(args json.RawMessage) error {
+			clear(args)
+			return refusal
+		}
+		if err := r.Add(tool); err != nil {
+			t.Fatal(err)
+		}
+		if refusal == nil {
+			expect(t, r.AdmitCall("t", []byte(`{"n": 1}`), ""), `{"n":1}`)
+		}
+	}
+	expect(t, r.AdmitCall("t", []byte(`{}`), ""), "schema@/n: …")
+	expect(t, r.AdmitCall("t", []byte(`{"n": 1}`), ""), "schema@: …n is odd")
 }
