@@ -60,7 +60,7 @@ func (l *Lens) act(ctx context.Context, call admission.Call, output *message, in
 		key = strconv.Itoa(index) + ":" + l.caller.IdempotencyKey
 	}
 	if call.Refusal != nil {
-		return l.recallOrRefuse(ctx, call, output, key)
+		return l.recallOrRefuse(ctx, call, who, output, key)
 	}
 	p := l.proposal(l.judge(ctx, call, who), who, output.size)
 	p.Key, p.Part = key, strings.TrimPrefix(p.Effect.Target, l.targetOf(call.Name))
@@ -95,7 +95,7 @@ func (l *Lens) rejoin(ctx context.Context, req authority.Request) Result {
 
 // recallOrRefuse answers a call that was not admitted. If it is a redelivery of one
 // that was, a refusal would have the model mend it and so repeat its effect.
-func (l *Lens) recallOrRefuse(ctx context.Context, call admission.Call, output *message, key string) Result {
+func (l *Lens) recallOrRefuse(ctx context.Context, call admission.Call, who facts, output *message, key string) Result {
 	if key != "" {
 		id, err := l.authority.Recall(ctx, key, authority.Effect{Actor: l.caller.Actor, Target: l.targetOf(call.Name)})
 		if err != nil {
@@ -105,11 +105,11 @@ func (l *Lens) recallOrRefuse(ctx context.Context, call admission.Call, output *
 			return l.rejoin(ctx, req)
 		}
 	}
-	return l.notAdmitted(ctx, call, output)
+	return l.notAdmitted(ctx, call, who, output)
 }
 
-func (l *Lens) notAdmitted(ctx context.Context, call admission.Call, output *message) Result {
-	id, err := l.authority.Record(ctx, l.captureUntil(), refusalEvents(call, output)...)
+func (l *Lens) notAdmitted(ctx context.Context, call admission.Call, who facts, output *message) Result {
+	id, err := l.authority.Record(ctx, l.captureUntil(), refusalEvents(call, who, output)...)
 	if err == nil {
 		err = call.Refusal
 	}
@@ -198,12 +198,11 @@ func (l *Lens) Edit(ctx context.Context, id string, args json.RawMessage) (Resul
 	if err != nil {
 		return l.turnAway(ctx, id, err).pair()
 	}
-	call := l.registry.AdmitCall(req.Tool, args, req.URL)
+	call, who := l.registry.AdmitCall(req.Tool, args, req.URL), factsOf(req)
 	if call.Refusal != nil {
-		return l.notAdmitted(ctx, call, messageOf(args)).pair()
+		return l.notAdmitted(ctx, call, who, messageOf(args)).pair()
 	}
 	call.ID = req.CallID
-	who := factsOf(req)
 	p := l.proposal(l.judge(ctx, call, who), who, len(args))
 	p.Edits = id // not req.ID: an edit made in ignorance of another must not undo it
 	return resultOf(l.submit(ctx, p)).pair()

@@ -438,3 +438,27 @@ func TestPathsNeedAScreen(t *testing.T) {
 	w.gives(lens.Refused, policy.ErrDenied)(w.call("read", fmt.Sprintf(`{"path":%q}`, w.dir)))
 	w.held("read", `{"path":"~someone/notes"}`)
 }
+
+func TestNobodyIsAskedAboutArgumentsThatTheFunctionCannotTake(t *testing.T) {
+	w := newWorld(t, "")
+	type refund struct {
+		Cents int64      `json:"cents"`
+		By    *time.Time `json:"by,omitempty"`
+	}
+	w.is(w.Add(lens.Func("refund", "", func(_ context.Context, r refund) (int64, error) { return r.Cents, nil })), nil)
+	for _, args := range []string{`{"cents":9223372036854775808}`, `{"cents":1,"by":"Friday"}`} {
+		w.gives(lens.Refused, admission.ErrNotAdmitted)(w.call("refund", args))
+	}
+	res := w.resume(w.approve(w.held("refund", `{"cents":9223372036854775807}`)), lens.Completed, nil)
+	w.equal(string(res.Output), "9223372036854775807")
+}
+
+func TestARefusedCallIsTracedToItsCaller(t *testing.T) {
+	w := newWorld(t, `deny if true`)
+	w.Lens = w.With(lens.Caller{Actor: "bo", URL: "https://shop.example/orders/7"})
+	for _, tool := range []string{"wipe", "unheard-of"} {
+		res := w.gives(lens.Refused, lens.ErrRefused)(w.call(tool, `{}`))
+		proposal := lens.Inspect(must(w.Events(w.ctx, res.Request))).Sections.Intent.Proposal
+		w.equal([]string{proposal.Actor, proposal.Origin}, []string{"bo", "https://shop.example"})
+	}
+}

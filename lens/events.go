@@ -5,6 +5,7 @@ import (
 
 	"github.com/ailens/ailens/admission"
 	"github.com/ailens/ailens/authority"
+	"github.com/ailens/ailens/internal/origin"
 	"github.com/ailens/ailens/internal/refusal"
 	"github.com/ailens/ailens/policy"
 	"github.com/ailens/ailens/trace"
@@ -24,7 +25,7 @@ func (l *Lens) proposal(v Verdict, who facts, size int) authority.Proposal {
 		Decision:     recorded(v.Decision),
 		Refusal:      v.Decision.Err(),
 		CaptureUntil: l.captureUntil(),
-		Events: []trace.Draft{received(v.Call, size), {
+		Events: []trace.Draft{received(v.Call, who, size), {
 			Type:    trace.AdmissionPassed,
 			Data:    trace.Admission{Tool: v.Effect.Tool, Definition: v.Effect.Definition, Passed: stageNames(v.Call)},
 			Content: v.Input,
@@ -55,8 +56,11 @@ func recorded(d policy.Decision) trace.Decision {
 	}
 }
 
-func received(call admission.Call, size int) trace.Draft {
-	return trace.Draft{Type: trace.ProposalReceived, Data: trace.Proposal{Bytes: size, Format: call.Format, Unwrapped: call.Unwrapped}}
+func received(call admission.Call, who facts, size int) trace.Draft {
+	from, _ := origin.Of(who.url)
+	return trace.Draft{Type: trace.ProposalReceived, Data: trace.Proposal{
+		Actor: who.actor, Origin: origin.Public(from), Bytes: size, Format: call.Format, Unwrapped: call.Unwrapped,
+	}}
 }
 
 func stageNames(call admission.Call) (names []string) {
@@ -66,7 +70,7 @@ func stageNames(call admission.Call) (names []string) {
 	return names
 }
 
-func refusalEvents(call admission.Call, output *message) []trace.Draft {
+func refusalEvents(call admission.Call, who facts, output *message) []trace.Draft {
 	r := call.Refusal
 	data := trace.Admission{Passed: stageNames(call), Stage: string(r.Stage)}
 	if r.Stage == admission.StageScope || r.Stage == admission.StageSchema {
@@ -81,7 +85,7 @@ func refusalEvents(call admission.Call, output *message) []trace.Draft {
 		Message string     `json:"message"`
 		Output  trace.Text `json:"output,omitempty"`
 	}{r.Pointer, r.Message, text}
-	return []trace.Draft{received(call, output.size), {Type: trace.AdmissionRefused, Data: data, Content: content}}
+	return []trace.Draft{received(call, who, output.size), {Type: trace.AdmissionRefused, Data: data, Content: content}}
 }
 
 func turnedAwayEvent(err error) (event trace.Draft, refused bool) {

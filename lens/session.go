@@ -3,12 +3,14 @@ package lens
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"iter"
 	"strings"
 	"sync"
 
 	"github.com/ailens/ailens/admission"
+	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/policy/aiorigin"
 	"github.com/ailens/ailens/retrieval"
 )
@@ -32,6 +34,19 @@ type State struct {
 	Execution *Result     `json:"-"`
 	Inspect   *Inspection `json:"inspect,omitempty"`
 	Err       error       `json:"-"` // why it failed
+}
+
+// MarshalJSON writes Err as its message, under "error".
+func (s State) MarshalJSON() ([]byte, error) {
+	type fields State
+	out := struct {
+		fields
+		Error string `json:"error,omitempty"`
+	}{fields: fields(s)}
+	if s.Err != nil {
+		out.Error = s.Err.Error()
+	}
+	return json.Marshal(out)
 }
 
 // A Session is one person's use of a Lens, as one state that a UI can show. Starting
@@ -205,8 +220,11 @@ func (s *Session) act(ctx context.Context, call func(*Lens) (Result, error)) (re
 
 // Events returns a run from the store.
 func (l *Lens) Events(ctx context.Context, id string) (events Run, _ error) {
-	if l.authority == nil || id == "" {
+	switch {
+	case l.authority == nil:
 		return nil, errNoStore
+	case id == "": // which would be every run
+		return nil, authority.ErrUnknownRequest
 	}
 	for e, err := range l.authority.Events(ctx, id) {
 		if err != nil {

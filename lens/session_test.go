@@ -2,6 +2,7 @@ package lens_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"strings"
@@ -53,7 +54,11 @@ func TestEveryModeProjectsIntoOneState(t *testing.T) {
 	sections := check(lens.ModeAct, lens.Completed).Inspect.Sections
 	w.equal([]any{sections.Authority.Grants[0].Consumed, sections.Execution.Attempt, sections.Result.Outcome}, []any{true, 1, "completed"})
 	_, _ = s.Resume(w.ctx, held.Request)
-	w.is(check(lens.ModeAct, lens.Failed).Err, authority.ErrConsumed)
+	state = check(lens.ModeAct, lens.Failed)
+	w.is(state.Err, authority.ErrConsumed)
+	var sent struct{ Status, Error string }
+	w.is(json.Unmarshal(must(json.Marshal(state)), &sent), nil)
+	w.equal([]string{sent.Status, sent.Error}, []string{"failed", state.Err.Error()})
 
 	w.Capture(page.URL, time.Minute)
 	must(s.Act(w.ctx, []byte(`{"name":"pay","arguments":{"to":"cy"}}`)))

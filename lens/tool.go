@@ -30,14 +30,23 @@ type Tool struct {
 }
 
 // Func makes a tool of a Go function, with the schema inferred from its argument
-// as [admission.SchemaFor] does.
+// as [admission.SchemaFor] does. Arguments that an In cannot hold, such as a number
+// too large for its field, are not admitted, so nobody is asked to approve them.
 func Func[In, Out any](name, description string, f func(context.Context, In) (Out, error)) Tool {
 	schema, err := admission.SchemaFor[In]()
-	run := func(ctx context.Context, args json.RawMessage) (json.RawMessage, error) {
-		var in In
+	decode := func(args json.RawMessage) (in In, err error) {
 		decoder := json.NewDecoder(bytes.NewReader(args))
 		decoder.UseNumber() // a float64 would round what was approved
-		if err := decoder.Decode(&in); err != nil {
+		err = decoder.Decode(&in)
+		return in, err
+	}
+	validate := func(args json.RawMessage) error {
+		_, err := decode(args)
+		return err
+	}
+	run := func(ctx context.Context, args json.RawMessage) (json.RawMessage, error) {
+		in, err := decode(args)
+		if err != nil {
 			return nil, err
 		}
 		out, err := f(ctx, in)
@@ -50,7 +59,7 @@ func Func[In, Out any](name, description string, f func(context.Context, In) (Ou
 		}
 		return output, nil
 	}
-	return Tool{Tool: admission.Tool{Name: name, Description: description, InputSchema: schema}, Run: run, err: err}
+	return Tool{Tool: admission.Tool{Name: name, Description: description, InputSchema: schema, Validate: validate}, Run: run, err: err}
 }
 
 type jobKey struct{}

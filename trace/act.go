@@ -43,8 +43,10 @@ type Budgets struct {
 	Digests []string `json:"budgets"`
 }
 
-// A Proposal describes model output without quoting it.
+// A Proposal describes model output without quoting it, and says whose it was.
 type Proposal struct {
+	Actor     string   `json:"actor,omitempty"`
+	Origin    string   `json:"origin,omitempty"`
 	Bytes     int      `json:"bytes"`
 	Format    string   `json:"format,omitempty"`
 	Unwrapped []string `json:"unwrapped,omitempty"`
