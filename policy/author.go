@@ -40,20 +40,14 @@ func sorted(notes []Note) []Note {
 
 func (e *Engine[In]) entry() ast.Ref { return ast.MustParseRef("data." + e.app.Package) }
 
-// value evaluates one document with OPA's interpreter, missing no rule that
+// thorough evaluates one document with OPA's interpreter, missing no rule that
 // matches. It is nil if the document is undefined.
-func (in interpreter) value(ctx context.Context, ref ast.Ref, with func(*topdown.Query)) (value *ast.Term, err error) {
+func (in *interpreter) thorough(ctx context.Context, ref ast.Ref, with func(*topdown.Query)) (*ast.Term, error) {
 	stop := topdown.NewCancel()
 	defer context.AfterFunc(ctx, stop.Cancel)()
-	query := topdown.NewQuery(ast.NewBody(ast.Equality.Expr(ast.NewTerm(ref), ast.NewTerm(resultVar)))).
-		WithCompiler(in.compiler).WithStore(in.store).WithTransaction(in.txn).
-		WithStrictBuiltinErrors(true).WithEarlyExit(false).WithCancel(stop)
+	query := in.query(queryFor(ref), stop).WithEarlyExit(false)
 	with(query)
-	err = query.Iter(ctx, func(bindings topdown.QueryResult) error {
-		value = bindings[resultVar]
-		return nil
-	})
-	return value, err
+	return valueOf(ctx, query)
 }
 
 // Explain returns the deciding rules that match an input, outranked ones too.
@@ -63,11 +57,12 @@ func (e *Engine[In]) Explain(ctx context.Context, input In) ([]Note, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*cmp.Or(e.app.Timeout, time.Second))
 	defer cancel()
+	p := e.current.Load()
 	document, now, err := documentOf(input, time.Now())
 	matches := &matchTracer{pkg: e.entry()}
 	for i := 0; i < len(deciding) && document != nil; i++ {
-		_, failed := e.current.Load().value(ctx, e.entry().Append(ast.StringTerm(deciding[i])), func(q *topdown.Query) {
-			q.WithInput(termOf(document)).WithTime(now).WithQueryTracer(matches)
+		_, failed := p.thorough(ctx, e.entry().Append(ast.StringTerm(deciding[i])), func(q *topdown.Query) {
+			q.WithInput(p.input.term(document)).WithTime(now).WithQueryTracer(matches)
 		})
 		err = cmp.Or(err, failed)
 	}
@@ -119,14 +114,14 @@ func (e *Engine[In]) Test(ctx context.Context) ([]Note, error) {
 	if compiler.Compile(modules); compiler.Failed() {
 		return nil, explain(compiler.Errors)
 	}
-	in, err := newInterpreter(compiler, e.entry(), data)
+	in, err := newInterpreter(compiler, nil, data)
 	if err != nil {
 		return nil, err
 	}
 	var notes []Note
 	for rule, note := range tests {
 		limited, cancel := context.WithTimeout(ctx, timeout)
-		value, err := in.value(limited, rule.Module.Package.Path.Append(ast.StringTerm(nameOf(rule))), func(*topdown.Query) {})
+		value, err := in.thorough(limited, rule.Module.Package.Path.Append(ast.StringTerm(nameOf(rule))), func(*topdown.Query) {})
 		if cancel(); err != nil {
 			note.Problem = err.Error()
 		} else if value == nil || !passes(value) {

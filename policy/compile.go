@@ -15,7 +15,6 @@ import (
 // A program is one compiled policy. It never changes.
 type program struct {
 	source          source
-	reads           map[string]bool // the fields of the input that it names
 	version, digest string
 	literals        map[string]bool // the reasons that are written out in it
 	evaluator
@@ -67,8 +66,8 @@ func compile(src source, pkg, inputSchema string) (*program, error) {
 			return nil, err
 		}
 	}
-	p := &program{version: cmp.Or(versionOf(rules), src.revision()), digest: src.digest(), literals: literalsOf(rules)}
-	p.evaluator, err = newEvaluator(compiler, entry, data)
+	p := &program{source: src, version: cmp.Or(versionOf(rules), src.revision()), digest: src.digest(), literals: literalsOf(rules)}
+	p.evaluator, err = newEvaluator(compiler, rankingOf(entry, rules), data)
 	return p, err
 }
 

@@ -114,6 +114,22 @@ func TestInputThatIsNotJSONFailsAlike(t *testing.T) {
 	}
 }
 
+func TestABadRecordFailsOnlyItsReader(t *testing.T) {
+	in := Input{Args: map[string]any{"rows": []any{map[string]any{"n": 1}, map[string]any{"n": make(chan int)}}}}
+	for rules, want := range map[string]Class{
+		`allow if input.args.rows[0].n == 1`:                   Allow,
+		`allow if count(input.args.rows) == 2`:                 Allow,
+		`allow if not input.args.rows[1].n == 1`:               Deny,
+		`allow if json.marshal(input.args.rows)`:               Deny,
+		`allow if { every r in input.args.rows { r.n != 2 } }`: Deny,
+	} {
+		ours, reference := mustTwins(t, rules)
+		if got := ours.Decide(t.Context(), in); got.Class != want || !same(got, reference.Decide(t.Context(), in)) || answers(ours, in) != (want == Allow) {
+			t.Errorf("%s: %v (%v)", rules, got.Class, got.failure)
+		}
+	}
+}
+
 // Each of these would run for hours, so the test ends only if they are stopped.
 func TestBothEvaluatorsStop(t *testing.T) {
 	in := callWith(t, "["+strings.Repeat("1,", 9999)+"1]")

@@ -87,18 +87,19 @@ func runCase(t *testing.T, c cases.TestCase) (outcome, detail string) {
 	if c.Data != nil {
 		data = *c.Data
 	}
-	entry := ast.MustParseRef("data.harness")
-	program, err := compiled.Compile(compiler, decisionRule(entry), ast.MustInterfaceToValue(data))
+	rules := []ast.Ref{ast.MustParseRef("data.harness.decision")}
+	program, err := compiled.Compile(compiler, rules, ast.MustInterfaceToValue(data))
 	if err != nil {
 		return interpreted, regexp.MustCompile(`the (number|built-in) [^ ,]+`).ReplaceAllString(err.Error(), "a $1")
 	}
-	reference, err := newInterpreter(compiler, entry, data)
+	reference, err := newInterpreter(compiler, rules, data)
 	if err != nil {
 		t.Fatal(err)
 	}
 	now, input := time.Now(), inputOf(c)
-	want, failure := reference.interpret(context.Background(), input, now, now.Add(time.Minute))
-	got, err := program.Eval(context.Background(), input, now, now.Add(time.Minute))
+	var got, want *ast.Term
+	failure := reference.interpret(context.Background(), input, now, now.Add(time.Minute), true, func(values compiled.Values) { want = values(0) })
+	err = program.Eval(context.Background(), input, now, now.Add(time.Minute), func(values compiled.Values) { got = values(0) })
 	switch {
 	case err != nil && failure != nil:
 		return bothFail, ""
@@ -108,7 +109,7 @@ func runCase(t *testing.T, c cases.TestCase) (outcome, detail string) {
 		t.Errorf("%s: got %v, want an error; the interpreter's is %v", c.Note, got, failure)
 	case fmt.Sprint(got) != fmt.Sprint(want):
 		t.Errorf("%s: got %v, and the interpreter %v", c.Note, got, want)
-	case c.WantResult != nil && !slices.Equal(results(t, got[0].Value.Value, c.SortBindings), results(t, ast.MustInterfaceToValue(*c.WantResult), c.SortBindings)):
+	case c.WantResult != nil && !slices.Equal(results(t, got.Get(ast.StringTerm("results")).Value, c.SortBindings), results(t, ast.MustInterfaceToValue(*c.WantResult), c.SortBindings)):
 		t.Errorf("%s: got %v, want %v", c.Note, got, *c.WantResult)
 	}
 	return answered, ""

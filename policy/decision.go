@@ -12,7 +12,6 @@ import (
 	"github.com/open-policy-agent/opa/v1/util"
 
 	"github.com/ailens/ailens/internal/refusal"
-	"github.com/ailens/ailens/policy/internal/compiled"
 )
 
 // A Class is the kind of a decision. When rules of several classes match, the
@@ -96,50 +95,28 @@ func (d Decision) LiteralReasons() []string {
 	return slices.DeleteFunc(slices.Clone(d.Reasons), func(reason string) bool { return !d.literals[reason] })
 }
 
-// read fills d from the members of the policy's decision rule.
-func (d *Decision) read(result []compiled.Member, actions []string) error {
-	var name ast.String
-	var reasons *ast.Array
-	var approvals, transforms, budgets []*ast.Term
-	for _, member := range result {
-		switch value := member.Value.Value; member.Key.Value.(ast.String) {
-		case "class":
-			name = value.(ast.String)
-		case "reasons":
-			reasons = value.(*ast.Array)
-		case "approvals":
-			approvals = value.(ast.Set).Slice()
-		case "transforms":
-			transforms = value.(ast.Set).Slice()
-		case "budgets":
-			budgets = value.(ast.Set).Slice()
-		}
+// read fills d from what a policy's rules gave.
+func (d *Decision) read(m *matches, actions []string) (err error) {
+	if m.err != nil {
+		return m.err
 	}
-	class := slices.Index(classNames, string(name))
-	if class < 0 {
-		return fmt.Errorf("unknown class %v", name)
+	d.Class = m.class
+	if d.Reasons, err = m.reasons(); err != nil {
+		return err
 	}
-	d.Class = Class(class)
-	for i := range reasons.Len() {
-		reason, ok := reasons.Elem(i).Value.(ast.String)
-		if !ok {
-			return fmt.Errorf("a reason for %v is not a string", d.Class)
-		}
-		d.Reasons = append(d.Reasons, string(reason))
-	}
-	for _, entry := range approvals {
+	for _, entry := range m.entries[askRule] {
 		if _, ok := entry.Value.(ast.Object); ok {
 			if err := withObject(entry, d.readQuorum); err != nil {
 				return fmt.Errorf("require_approval: %w", err)
 			}
 		}
 	}
-	for _, entry := range transforms {
+	for _, entry := range m.entries[transformRule] {
 		if err := withObject(entry, func(object map[string]any) error { return d.readTransform(object, actions) }); err != nil {
 			return fmt.Errorf("transform: %w", err)
 		}
 	}
-	for _, entry := range budgets {
+	for _, entry := range m.entries[budgetRule] {
 		if err := withObject(entry, d.readBudget); err != nil {
 			return fmt.Errorf("budget: %w", err)
 		}

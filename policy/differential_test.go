@@ -1,16 +1,21 @@
 package policy
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"reflect"
-	"strings"
 	"testing"
 	"testing/fstest"
 	"time"
 
+	"github.com/open-policy-agent/opa/v1/ast"
+	"github.com/open-policy-agent/opa/v1/topdown"
 	"github.com/open-policy-agent/opa/v1/util"
+
+	"github.com/ailens/ailens/policy/internal/compiled"
 )
 
 var (
@@ -36,18 +41,55 @@ func answers(p *Policy, in Input) bool {
 	if program == nil {
 		return false
 	}
-	_, err := program.Eval(context.Background(), (*callDocument)(&in), now, now.Add(time.Minute))
-	return err == nil
+	rank := func(values compiled.Values) { p.current.Load().ranking.rank(values) }
+	return program.Eval(context.Background(), (*callDocument)(&in), now, now.Add(time.Minute), rank) == nil
 }
 
-// same compares decisions, and their failures word for word. Only which of several
-// conflicts between rewrites is named may differ from one decision to the next.
-func same(a, b Decision) bool {
-	conflict := func(d Decision) bool { return d.failure != nil && strings.Contains(d.failure.Error(), "two rewrites") }
-	return reflect.DeepEqual(a, b) || conflict(a) && conflict(b)
+// same compares decisions, and their failures word for word.
+func same(a, b Decision) bool { return reflect.DeepEqual(a, b) }
+
+// A ranked is the outcome of ranking the classes, in Go or in Rego. It is empty for a failure.
+type ranked struct{ class, reasons, approvals, transforms, budgets string }
+
+func rankedInGo(p *Policy, in Input) ranked {
+	m, err := p.current.Load().eval(context.Background(), in, time.Minute)
+	reasons, bad := m.reasons()
+	if errors.Join(err, m.err, bad) != nil {
+		return ranked{}
+	}
+	return ranked{m.class.String(), fmt.Sprintf("%q", reasons), fmt.Sprint(m.entries[askRule]), fmt.Sprint(m.entries[transformRule]), fmt.Sprint(m.entries[budgetRule])}
 }
 
-// TestDifferential compares whole decisions with the interpreter's. For a long run:
+// rankedInRego does as stock OPA does with a built bundle: it converts the whole input,
+// and asks for the rule "decision" in one query. It is not ok for input that is not JSON.
+func rankedInRego(p *Policy, in Input) (_ ranked, ok bool) {
+	program, doc := p.current.Load(), (*callDocument)(&in)
+	whole, _ := doc.Whole()
+	input, err := ast.InterfaceToValue(whole)
+	if err != nil {
+		return ranked{}, false
+	}
+	decision, err := valueOf(context.Background(), program.query(queryFor(ast.MustParseRef("data.lens.act.decision")), topdown.NewCancel()).
+		WithInput(ast.NewTerm(input)).WithIndexing(!program.affixed.mistyped(doc)))
+	if err != nil {
+		return ranked{}, true
+	}
+	var reasons []string
+	for list, i := decision.Get(ast.StringTerm("reasons")).Value.(*ast.Array), 0; i < list.Len(); i++ {
+		reason, ok := list.Elem(i).Value.(ast.String)
+		if !ok {
+			return ranked{}, true
+		}
+		reasons = append(reasons, string(reason))
+	}
+	entries := func(key string) string {
+		return fmt.Sprint(cmp.Or(decision.Get(ast.StringTerm(key)), ast.SetTerm()).Value.(ast.Set).Slice())
+	}
+	return ranked{string(decision.Get(ast.StringTerm("class")).Value.(ast.String)), fmt.Sprintf("%q", reasons), entries("approvals"), entries("transforms"), entries("budgets")}, true
+}
+
+// TestDifferential compares whole decisions with the interpreter's, and their ranking
+// with the one that ships in bundles. For a long run:
 //
 //	go test ./policy -run Differential -v -pairs 1000000 -seed 2
 func TestDifferential(t *testing.T) {
@@ -58,17 +100,23 @@ func TestDifferential(t *testing.T) {
 		g := newGenerator(*seed, n)
 		rego := g.policy()
 		ours, reference, err := twins(rego, generatedData)
-		switch {
-		case err != nil:
+		if err != nil {
 			counts["policies that do not load"]++
 			continue
-		case ours.current.Load().compiled == nil:
-			counts["policies for the interpreter"]++
-			continue
 		}
-		counts["policies compiled"]++
+		isCompiled := ours.current.Load().compiled != nil
+		counts[fmt.Sprintf("policies, compiled: %t", isCompiled)]++
 		for range inputsEach {
 			in := g.input()
+			if shipped, ok := rankedInRego(ours, in); ok {
+				if got := rankedInGo(ours, in); got != shipped {
+					t.Fatalf("seed %d, policy %d:\n%s\ninput %#v\n got %+v\nthe bundle gives %+v", *seed, n, rego, in, got, shipped)
+				}
+				counts["rankings"]++
+			}
+			if !isCompiled {
+				continue
+			}
 			got, want := ours.Decide(t.Context(), in), reference.Decide(t.Context(), in)
 			if !same(got, want) {
 				t.Fatalf("seed %d, policy %d:\n%s\ninput %#v\n got %+v: %v\nwant %+v: %v", *seed, n, rego, in, got, got.failure, want, want.failure)
@@ -91,5 +139,8 @@ func TestDifferential(t *testing.T) {
 	}
 	if counts["policy-error, by the compiled form: false"] < *pairs/100 {
 		t.Error("hardly any decision fails")
+	}
+	if counts["rankings"] < *pairs {
+		t.Error("too few rankings were compared")
 	}
 }

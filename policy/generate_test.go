@@ -43,6 +43,11 @@ var grammar = map[string][]string{
 		`<any>`, `<any>`, `<any>`, `<scalar>`, `<scalar>`, `lower(<text>)`, `(<num> + <number>)`, `(100 / <num>)`, `[<any>, <scalar>]`,
 		`{"k": <any>}`, `<function>(<any>)`, `sort(<items>)`, `object.get(input.args, <string>, <scalar>)`, `object.get(input.args.o, "k", <any>)`,
 		`object.get(input.args, "v", <scalar>)`, `sprintf("%v", [<any>])`, `<comprehension>`, `to_number(<text>)`, `<items>`,
+		`<merged>.o.k`, `object.get(input, "tool", <scalar>)`,
+	},
+	"merged": { // none may change the input
+		`object.union_n([input.args, {"o": {"k": <scalar>}}])`, `object.union_n([{}, input.args, {"o": {"k": <scalar>}}])`,
+		`object.union(input.args, {"o": {"k": <scalar>}})`, `json.patch(input.args, [{"op": "add", "path": "/o/k", "value": <scalar>}])`,
 	},
 	"compare": {`==`, `==`, `!=`, `<`, `>`, `<=`, `>=`},
 	"test": {
@@ -62,6 +67,7 @@ var grammar = map[string][]string{
 		`some <new> in <rows>; <last>.k == <outer>.k`, `some <new> in <rows>; <last>.k[<new>]`,
 		`input.args.list[_] == <scalar>`, `[<new>, <new>] := input.args.list`, `{"k": <new>} := input.args.o`,
 		`walk(<items>, [<new>, <new>])`, `some <new> in <items>; <new> := <comprehension>`, `<every>`, `<set>[<new>]`,
+		`<test> with input.args.s as <string>`,
 	},
 	"reason": {`"r1"`, `"r2"`, `"r3"`, `"r1"`, `"r2"`, `sprintf("%v", [<term>])`, `json.marshal(<term>)`, `<any>`},
 }
@@ -229,11 +235,19 @@ func (g *generator) input() Input {
 		in.Args, _ = json.Marshal(args)
 		in.Args = json.RawMessage(in.Args.([]byte))
 	case 1:
-		args[g.pick("v", "n", "s")] = []any{1, 0.5, 1e21, json.Number("1.0"), json.Number("1e999999"), []string(nil), make(chan int), struct{ K int }{}}[g.IntN(8)]
+		args[g.pick("v", "n", "s")] = g.odd()
 	case 2:
 		in.Args, in.Paths = g.value(2), []string{"/etc/x", "a"}
+	case 3, 4:
+		records := []any{row(), row(), map[string]any{"k": scalar(), g.pick("k", "n", "unread"): g.odd()}}
+		g.Shuffle(len(records), func(i, j int) { records[i], records[j] = records[j], records[i] })
+		args[g.pick("rows", "rows", "list", "v")] = records
 	}
 	return in
+}
+
+func (g *generator) odd() any {
+	return []any{1, 0.5, 1e21, json.Number("1.0"), json.Number("1e999999"), []string(nil), make(chan int), struct{ K int }{}}[g.IntN(8)]
 }
 
 func (g *generator) text() any {

@@ -10,11 +10,9 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 )
 
-// deciding are the rules that a policy answers with.
-var deciding = []string{"deny", "require_approval", "transform", "allow", "budget"}
-
-// orderingFile is the module that ranks the classes. It is added to every
-// policy, and written into built bundles so that stock OPA decides alike.
+// orderingFile is the module that ranks the classes in Rego, as a [ranking] does in
+// Go. It is written into built bundles, so that stock OPA decides alike. Every policy
+// is also compiled with it, which finds the rules of the wrong type and the unused.
 const orderingFile = "lens_decision.rego"
 
 var errShape = errors.New("allow, deny and require_approval must be booleans or sets of reasons, and transform and budget sets of objects")
@@ -37,7 +35,7 @@ func ordering(pkg string, rules map[string][]*ast.Rule) string {
 	for _, name := range deciding {
 		switch defined := rules[name]; {
 		case len(defined) == 0:
-		case defined[0].Head.RuleKind() == ast.MultiValue:
+		case !isBoolean(defined):
 			shapes[name] = rule{Set: name}
 		default:
 			shapes[name] = rule{Set: "lens_" + name, Boolean: true}

@@ -84,7 +84,6 @@ func (e *Engine[In]) Reload() error {
 func (e *Engine[In]) install(src source) error {
 	p, err := compile(src, e.app.Package, e.app.Schema)
 	if err == nil {
-		p.source, p.reads = src, fieldsRead(p.compiler)
 		e.current.Store(p)
 	}
 	return err
@@ -124,7 +123,7 @@ func (e *Engine[In]) Watch(ctx context.Context, report func(error)) {
 
 // Reads reports whether the policy names a field of its input.
 func (e *Engine[In]) Reads(field string) bool {
-	return e != nil && e.current.Load() != nil && e.current.Load().reads[field]
+	return e != nil && e.current.Load() != nil && e.current.Load().input.reads(field)
 }
 
 // Decide asks the policy. It has no error result, since a failure is a
@@ -138,9 +137,9 @@ func (e *Engine[In]) Decide(ctx context.Context, input In) Decision {
 		return Decision{}.Failed(errNotLoaded)
 	}
 	d := Decision{Version: p.version, Digest: p.digest, literals: p.literals}
-	result, err := p.eval(ctx, input, cmp.Or(e.app.Timeout, time.Second))
+	matched, err := p.eval(ctx, input, cmp.Or(e.app.Timeout, time.Second))
 	if err == nil {
-		err = d.read(result, e.app.Actions)
+		err = d.read(&matched, e.app.Actions)
 	}
 	if err != nil {
 		return d.Failed(err)

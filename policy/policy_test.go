@@ -74,7 +74,7 @@ func TestFailureCloses(t *testing.T) {
 		{`allow if 1 / input.args.n`, `{"n":0}`, "divide by zero"},
 		{`allow := input.args.v`, `{"v":"yes"}`, "booleans or sets"},
 		{`deny := input.args.v` + "\nallow := true", `{"v":""}`, "booleans or sets"},
-		{`allow contains input.args.v`, `{"v":false}`, "booleans or sets"},
+		{`allow contains input.args.v`, `{"v":false}`, "not a string"},
 		{`deny contains input.args.v`, `{"v":1}`, "not a string"},
 		{"allow := true if input.args.a\nallow := false if input.args.a", `{"a":true}`, "conflicting values"},
 		{`require_approval contains {"reason": "r", "aprovers": 2}`, `{}`, `"aprovers"`},
@@ -84,6 +84,7 @@ func TestFailureCloses(t *testing.T) {
 		{`transform contains "shorter"`, `{}`, "must be an object"},
 		{`transform contains {"action": "rewrite"}`, `{}`, `under "args"`},
 		{`transform contains {"action": "rewrite", "args": {"o": {"n": n}}} if some n in [1, 2]`, `{}`, "two rewrites set o.n"},
+		{`transform contains {"action": "rewrite", "args": {key: n | some key in split("qwertyuiopasdfghjkl", "")}} if some n in [1, 2]`, `{}`, "two rewrites set a to"},
 	} {
 		d := compile(t, c.rules).Decide(t.Context(), input(t, c.args))
 		if got := describe(d); !strings.HasPrefix(got, "policy-error") || !strings.Contains(got, c.says) {
@@ -139,6 +140,51 @@ func TestInput(t *testing.T) {
 			if d := p.Decide(t.Context(), in); d.Class != want {
 				t.Errorf("%s as %T: got %s", args, in.Args, describe(d))
 			}
+		}
+	}
+}
+
+func TestNoRuleChangesTheInputOfAnother(t *testing.T) {
+	for _, rule := range []string{
+		`deny if not input.args.o.k == "mine" with input.args.o.k as "mine"`,
+		`deny if not input.o.k == "mine" with input as input.args with input.o.k as "mine"`,
+		`deny if object.union_n([input.args, {"o": {"k": "mine"}}]).absent`,
+		`deny if object.union_n([{}, input.args, {"o": {"k": "mine"}}]).absent`,
+		`deny if object.union(input.args, {"o": {"k": "mine"}}).absent`,
+		`deny if json.patch(input.args, [{"op": "add", "path": "/o/k", "value": "mine"}]).absent`,
+	} {
+		for _, interpreted := range []string{"", "\ndeny if rand.intn(\"a\", 2) > 2"} {
+			p, err := policy.Application[map[string]any]{Package: "lens.act"}.Compile(header + rule + interpreted +
+				"\nallow if input.args.o.k == \"mine\"\nallow if contains(json.marshal(input.args), \"mine\")")
+			if err != nil {
+				t.Fatal(err)
+			}
+			if d := p.Decide(t.Context(), map[string]any{"args": json.RawMessage(`{"o":{"k":"theirs"}}`)}); d.Class != policy.Unknown {
+				t.Errorf("%s%s: got %s", rule, interpreted, describe(d))
+			}
+		}
+	}
+}
+
+func TestRulesDrawTheSameNumber(t *testing.T) {
+	p := compile(t, `deny if rand.intn("coin", 2) == 0`+"\n"+`allow if rand.intn("coin", 2) == 1`)
+	for range 64 {
+		if d := p.Decide(t.Context(), policy.Input{}); d.Class == policy.Unknown {
+			t.Fatal("the coin fell on neither side")
+		}
+	}
+}
+
+func TestReads(t *testing.T) {
+	for rules, want := range map[string]bool{
+		`deny if "/etc" in input.paths`:                    true,
+		`deny if "/etc" in object.get(input, "paths", [])`: true,
+		"deny if bad(input)\nbad(call) if call.paths[_]":   true,
+		"deny if bad(input)\nbad(call) if call.url":        false,
+		`deny if input.args.paths`:                         false,
+	} {
+		if compile(t, rules).Reads("paths") != want {
+			t.Errorf("%s: want %t", rules, want)
 		}
 	}
 }

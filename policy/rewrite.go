@@ -88,7 +88,8 @@ func (d *Decision) addRewrite(entry map[string]any) error {
 
 // combine adds patch to all. Two patches conflict if their order would matter.
 func combine(all, patch map[string]any, at string) error {
-	for key, value := range patch {
+	for _, key := range slices.Sorted(maps.Keys(patch)) { // so that the same conflict is named each time
+		value := patch[key]
 		earlier, set := all[key]
 		a, aNested := earlier.(map[string]any)
 		b, bNested := value.(map[string]any)

@@ -126,17 +126,3 @@ func checkDefined(c *ast.Compiler, data map[string]any) error {
 	}
 	return errors.Join(errs...)
 }
-
-func fieldsRead(c *ast.Compiler) map[string]bool {
-	fields := map[string]bool{}
-	for _, module := range c.Modules {
-		ast.WalkRefs(module, func(ref ast.Ref) bool {
-			if len(ref) > 1 && ref.HasPrefix(ast.InputRootRef) {
-				field, _ := ref[1].Value.(ast.String)
-				fields[string(field)] = true
-			}
-			return false
-		})
-	}
-	return fields
-}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/cedar-policy/cedar-go"
 	"github.com/open-policy-agent/opa/v1/ast"
-	"github.com/open-policy-agent/opa/v1/bundle"
 	"github.com/open-policy-agent/opa/v1/metrics"
 	"github.com/open-policy-agent/opa/v1/storage/inmem"
 	"github.com/open-policy-agent/opa/v1/topdown"
@@ -72,6 +70,9 @@ func ruleShapes() []ruleShape {
 				is_string(value)
 				startswith(value, "/etc/")
 			}`},
+		{name: "not compiled (nested head)", rules: others + `
+			closed[folder] contains "a system path" if some folder in {"etc", "root"}
+			deny contains reason if some reason in closed[split(input.args.path, "/")[1]]`},
 		{name: "not compiled (with)", rules: others + `
 			closed if startswith(input.args.path, "/etc/")
 			deny contains "a system path" if closed with input.args.path as lower(input.args.path)`},
@@ -134,47 +135,22 @@ func decideComparisons() (list []comparison) {
 	for _, s := range shapes {
 		against(s, "OPA's interpreter, tuned", tunedOPA)
 	}
-	against(shapes[len(shapes)-1], "the same, on our bundle", bundledOPA)
 	return list
 }
 
 func decisionText(class string, reasons []string) string { return class + strings.Join(reasons, ";") }
 
-// tunedOPA ranks the classes in the least Rego that will do. It leaves the
-// reasons as they are, where ours also checks and sorts them.
+// tunedOPA is OPA's interpreter, with everything done beforehand that can be: the query
+// compiled, input and data parsed, one transaction, no metrics, no deadline. It ranks
+// the classes in the least Rego that will do, and neither checks nor sorts the reasons.
 func tunedOPA(s ruleShape, inputs []policy.Input) (side, error) {
-	return interpreter(map[string]string{"policy.rego": s.rules + usualOrdering}, s, inputs)
-}
-
-// bundledOPA runs the very Rego that we do.
-func bundledOPA(s ruleShape, inputs []policy.Input) (side, error) {
-	p, err := policy.Compile(s.rules)
-	if err != nil {
-		return nil, err
-	}
-	var archive bytes.Buffer
-	err = p.WriteBundle(&archive)
-	built, unreadable := bundle.NewReader(&archive).Read()
-	if err := errors.Join(err, unreadable); err != nil {
-		return nil, err
-	}
-	modules := map[string]string{}
-	for _, module := range built.Modules {
-		modules[module.Path] = string(module.Raw)
-	}
-	return interpreter(modules, s, inputs)
-}
-
-// interpreter is OPA's, with everything done beforehand that can be: the query
-// compiled, input and data parsed, one transaction, no metrics, no deadline.
-func interpreter(modules map[string]string, s ruleShape, inputs []policy.Input) (side, error) {
 	ctx, data := context.Background(), map[string]any{}
 	if s.data != "" {
 		if err := util.UnmarshalJSON([]byte(s.data), &data); err != nil {
 			return nil, err
 		}
 	}
-	compiler, err := ast.CompileModules(modules)
+	compiler, err := ast.CompileModules(map[string]string{"policy.rego": s.rules + usualOrdering})
 	if err != nil {
 		return nil, err
 	}

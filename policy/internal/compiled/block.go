@@ -46,7 +46,7 @@ func (s steps) run(r *run) flow {
 type compiler struct {
 	*Program
 	policy    *ast.Compiler
-	rule      ast.Ref
+	wanted    []ast.Ref
 	plan      *ir.Policy
 	groupings map[place]bool
 	byName    map[string]*function
@@ -135,7 +135,7 @@ func (b *block) statement(stmt ir.Stmt) {
 	case *ir.ArrayAppendStmt:
 		b.insert(s.Array, appendItem, s.Value)
 	case *ir.SetAddStmt:
-		b.insert(s.Set, b.addMember, s.Value)
+		b.insert(s.Set, addMember, s.Value)
 	case *ir.ObjectInsertStmt:
 		b.insert(s.Object, addPair, s.Key, s.Value)
 	case *ir.ObjectInsertOnceStmt:

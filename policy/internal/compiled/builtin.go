@@ -74,13 +74,6 @@ func (b *block) shortcut(name string, args []ir.Operand) getter {
 			}
 			return nil
 		}
-	case name == ast.Sort.Name && first.input == nil:
-		return func(r *run) *ast.Term {
-			if set, ok := first.get(r).Value.(ast.Set); ok && set.Len() == 1 {
-				return r.program.singletons[set.Slice()[0]].sorted
-			}
-			return nil
-		}
 	case name == ast.Member.Name:
 		if set := b.setOf(b.operand(args[1])); set != nil {
 			return func(r *run) *ast.Term { return boolean(set.Contains(first.get(r))) }

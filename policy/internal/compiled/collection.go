@@ -105,18 +105,16 @@ func appendItem(_ int, parts []*operand) step {
 	}
 }
 
-// A singleton is the set of one constant, and that set sorted. The usual set in a
-// decision is one reason that is written out, so both are made at load time.
-type singleton struct{ set, sorted *ast.Term }
-
-func (b *block) addMember(register int, parts []*operand) step {
+func addMember(register int, parts []*operand) step {
+	// The usual set in a decision is one reason that is written out.
+	var alone *ast.Term
 	if member := parts[0].constant; member != nil {
-		b.singletons[member] = singleton{ast.SetTerm(member), ast.ArrayTerm(member)}
+		alone = ast.SetTerm(member)
 	}
 	return func(r *run) flow {
 		set, member := &r.registers[register], parts[0].get(r)
 		if *set == emptySet {
-			if *set = r.program.singletons[member].set; *set == nil {
+			if *set = alone; alone == nil {
 				*set = ast.SetTerm(member)
 			}
 			return proceed

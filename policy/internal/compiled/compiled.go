@@ -2,7 +2,7 @@
 // planner. The parser, the compiler, the rule indexes and the built-ins stay OPA's.
 //
 // OPA's interpreter is the reference, and the package keeps one promise: if
-// [Program.Eval] returns a value, the interpreter returns the same one, and no
+// [Program.Eval] succeeds, the interpreter gives the rules the same values, and no
 // error, under strict built-in errors. Three things uphold it.
 //
 //   - A program does all the work that could make the interpreter fail. It asks
@@ -21,6 +21,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,13 +31,12 @@ import (
 	"github.com/open-policy-agent/opa/v1/topdown"
 )
 
-// A Program computes one rule, whose value is an object. It is safe for concurrent use.
+// A Program computes some rules of a policy. It is safe for concurrent use.
 type Program struct {
-	entry        *function
+	rules        []*function
 	data         *ast.Term
 	input        *path
 	capabilities *ast.Capabilities
-	singletons   map[*ast.Term]singleton // by member
 	// How many of each a run needs. Rego has no recursion, so every function
 	// has registers of its own and there is no stack.
 	registers, functions, loops int
@@ -44,54 +44,46 @@ type Program struct {
 	runs sync.Pool
 }
 
-// Compile returns the program for a rule of a compiled policy. An error says
+// Compile returns the program for some rules of a compiled policy. An error says
 // why the policy is one for the interpreter.
-func Compile(policy *ast.Compiler, rule ast.Ref, data ast.Value) (_ *Program, err error) {
+func Compile(policy *ast.Compiler, rules []ast.Ref, data ast.Value) (_ *Program, err error) {
 	defer catch(&err)
 	if !tidy(data) {
 		refuse("a number in the data that has a shorter spelling")
 	}
-	p := &Program{data: ast.NewTerm(data), input: new(path), capabilities: policy.Capabilities(), singletons: map[*ast.Term]singleton{}}
+	p := &Program{rules: make([]*function, len(rules)), data: ast.NewTerm(data), input: new(path), capabilities: policy.Capabilities()}
 	c := compiler{
-		Program: p, policy: policy, rule: rule, groupings: vet(policy, rule),
+		Program: p, policy: policy, wanted: rules, groupings: vet(policy, rules),
 		byName: map[string]*function{}, sets: map[*ast.Array]ast.Set{}, tables: map[tableKey]*atomic.Pointer[table]{},
 	}
-	if c.plan, err = planOf(policy, rule); err != nil {
+	if c.plan, err = planOf(policy, rules); err != nil {
 		return nil, err
 	}
 	for _, planned := range c.plan.Funcs.Funcs { // a function comes after those it calls
 		c.byName[planned.Name] = c.function(planned)
 	}
-	if p.entry == nil {
-		return nil, fmt.Errorf("%v is not a rule", rule)
+	if i := slices.Index(p.rules, nil); i >= 0 {
+		return nil, fmt.Errorf("%v is not a rule", rules[i])
 	}
 	p.runs.New = func() any { return newRun(p) }
 	return p, nil
 }
 
-// A Member is a key of an object, and its value.
-type Member struct{ Key, Value *ast.Term }
+// Values gives the value of a rule, by its position in the list that was compiled,
+// or nil if it is undefined. A rule that nobody asks for is not computed.
+type Values func(rule int) *ast.Term
 
-// Members returns the members of an object, and none for anything else.
-func Members(object *ast.Term) (members []Member) {
-	if object, ok := object.Value.(ast.Object); ok {
-		object.Foreach(func(key, value *ast.Term) { members = append(members, Member{key, value}) })
-	}
-	return members
-}
-
-// Eval returns the [Members] of the rule's value, in the order of their keys. Now
-// is what time.now_ns returns. Eval gives up when ctx ends or the deadline passes.
-func (p *Program) Eval(ctx context.Context, input Input, now, deadline time.Time) (_ []Member, err error) {
+// Eval calls read with the rules' values for one input. Now is what time.now_ns
+// returns. Eval gives up when ctx ends or the deadline passes, and what read has
+// gathered is then void.
+func (p *Program) Eval(ctx context.Context, input Input, now, deadline time.Time, read func(Values)) (err error) {
 	r := p.runs.Get().(*run)
 	defer r.release()
 	defer catch(&err)
 	r.builtins.Context, r.input, r.now, r.deadline = ctx, input, now, deadline
-	if result := p.entry.value(r); result != nil && r.answer == nil {
-		r.answer = Members(result)
-	}
+	read(r.values)
 	r.poll()
-	return r.answer, nil
+	return nil
 }
 
 func refuse(format string, args ...any) {
@@ -122,7 +114,7 @@ type run struct {
 	input         Input
 	now, deadline time.Time
 	ticks         uint
-	answer        []Member
+	values        Values
 
 	registers []*ast.Term // nil is undefined
 	calls     []call      // by function
@@ -145,6 +137,7 @@ func newRun(p *Program) *run {
 		passes: make([]pass, p.loops),
 	}
 	r.builtins = topdown.BuiltinContext{Metrics: metrics.NoOp(), Cancel: r, Capabilities: p.capabilities}
+	r.values = func(rule int) *ast.Term { return p.rules[rule].value(r) }
 	r.receive = func(output *ast.Term) error {
 		r.output = output
 		return nil
@@ -160,7 +153,7 @@ func (r *run) release() {
 	clear(r.parts)
 	clear(r.operands[:cap(r.operands)])
 	r.root, r.parts, r.ticks = part{}, r.parts[:0], 0
-	r.builtins.Context, r.input, r.answer, r.items, r.memos, r.output = nil, nil, nil, nil, nil, nil
+	r.builtins.Context, r.input, r.items, r.memos, r.output = nil, nil, nil, nil, nil
 	r.program.runs.Put(r)
 }
 

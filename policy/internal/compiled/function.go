@@ -1,6 +1,8 @@
 package compiled
 
 import (
+	"slices"
+
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/ir"
 )
@@ -16,9 +18,8 @@ type function struct {
 	index ast.RuleIndex
 	fixed *ast.IndexResult // the index's answer, if it is always the same
 
-	answers bool // it is the program's rule, and one chain of else
-	loops   bool // it has a loop, or calls something that has
-	calls   bool // it calls a Rego function
+	loops bool // it has a loop, or calls something that has
+	calls bool // it calls a Rego function
 }
 
 // A call is the state of a function in one run.
@@ -35,8 +36,8 @@ func (c *compiler) function(planned *ir.Func) *function {
 	}
 	node := c.policy.RuleTree.Find(name)
 	f := &function{id: next(&c.functions), result: next(&c.registers), index: node.Index, bodies: map[*ast.Rule]steps{}}
-	if name.Equal(c.rule) {
-		c.entry, f.answers = f, len(node.Values) == 1
+	if i := slices.IndexFunc(c.wanted, func(rule ast.Ref) bool { return rule.Equal(name) }); i >= 0 {
+		c.rules[i] = f
 	}
 	var asked probe
 	if answer, err := f.index.Lookup(&asked); err == nil && !asked {
@@ -138,12 +139,6 @@ func (f *function) compute(r *run) *ast.Term {
 // yield compiles the end of a body of a rule with a single value.
 func (b *block) yield(source ir.Operand) {
 	f := b.function
-	if local, ok := source.Value.(ir.Local); ok && f.answers && b.depth == 0 && b.locals[local].literal != nil {
-		if l := b.locals[local].literal; l.empty == emptyObject {
-			b.answer(l.parts)
-			return
-		}
-	}
 	value := b.operand(source).get
 	b.add(func(r *run) flow {
 		state, result := &r.calls[f.id], &r.registers[f.result]
@@ -155,20 +150,6 @@ func (b *block) yield(source ir.Operand) {
 		if state.matched = true; state.firstOnly {
 			return leaveBody
 		}
-		return proceed
-	})
-}
-
-// answer is yield for the program's own result, where that is written as an object
-// and nothing can conflict with it. The caller wants the members, so no object is built.
-func (b *block) answer(keysAndValues []*operand) {
-	f := b.function
-	b.add(func(r *run) flow {
-		r.answer = make([]Member, len(keysAndValues)/2)
-		for i := range r.answer {
-			r.answer[i] = Member{keysAndValues[2*i].get(r), keysAndValues[2*i+1].get(r)}
-		}
-		r.calls[f.id].matched, r.registers[f.result] = true, emptyObject
 		return proceed
 	})
 }

@@ -46,6 +46,7 @@ type part struct {
 	term   *ast.Term
 
 	children []part // by path index
+	items    []part // of list
 	rows     []row  // its members, once a loop has asked
 }
 
@@ -87,8 +88,8 @@ func (r *run) child(parent *part, from, at *path) *part {
 	return p
 }
 
-// hold gives p its value. It looks as deep into it as the interpreter would: not
-// into an object, and all through anything else.
+// hold gives p its value. It looks as deep into it as the interpreter must: not
+// into an object, by itself or in a list, and all through anything else.
 func (p *part) hold(value any, found bool) {
 	if p.found = found; !found {
 		return
@@ -104,12 +105,18 @@ func (p *part) hold(value any, found bool) {
 			panic(errUntidy)
 		}
 	case []any:
-		p.list = v
-		p.check(value)
+		if p.list = v; !p.checked && (v == nil || slices.ContainsFunc(v, func(item any) bool { return notObject(item) && !tidy(item) })) {
+			panic(errUntidy)
+		}
 	default:
 		p.term = ast.NewTerm(ast.MustInterfaceToValue(v))
 		p.check(p.term.Value)
 	}
+}
+
+func notObject(value any) bool {
+	_, ok := value.(map[string]any)
+	return !ok
 }
 
 func (p *part) check(value any) {
@@ -129,6 +136,7 @@ func (r *run) read(p *part) *ast.Term {
 		p.check(p.object)
 		p.term = ast.NewTerm(ast.LazyObject(p.object))
 	case p.list != nil:
+		p.check(p.list)
 		p.term = ast.NewTerm(ast.MustInterfaceToValue(p.list))
 	}
 	return p.term
@@ -139,12 +147,10 @@ func (r *run) rows(p *part) []row {
 	switch {
 	case p.rows != nil:
 	case p.list != nil:
-		items := r.newParts(len(p.list))
-		p.rows = make([]row, len(items))
-		for i, value := range p.list {
-			items[i].checked = true
-			items[i].hold(value, true)
-			p.rows[i] = row{index: i, item: &items[i]}
+		p.check(p.list) // a join passes over rows that the interpreter reads
+		p.rows = make([]row, len(p.list))
+		for i := range p.list {
+			p.rows[i] = row{index: i, item: r.item(p, i)}
 		}
 	default:
 		for row := range rowsOf(r.read(p).Value) {
@@ -156,6 +162,19 @@ func (r *run) rows(p *part) []row {
 	return p.rows
 }
 
+// item returns the part for one item of a list.
+func (r *run) item(p *part, i int) *part {
+	if p.items == nil {
+		p.items = r.newParts(len(p.list))
+	}
+	item := &p.items[i]
+	if !item.found {
+		item.checked = p.checked
+		item.hold(p.list[i], true)
+	}
+	return item
+}
+
 // dot returns a member of a part, or nil. Of a list it converts only that item.
 func (r *run) dot(p *part, key *ast.Term) *ast.Term {
 	if p.list == nil {
@@ -163,7 +182,7 @@ func (r *run) dot(p *part, key *ast.Term) *ast.Term {
 	}
 	number, _ := key.Value.(ast.Number)
 	if i, ok := number.Int(); ok && 0 <= i && i < len(p.list) {
-		return r.read(r.rows(p)[i].item)
+		return r.read(r.item(p, i))
 	}
 	return nil
 }
@@ -184,14 +203,10 @@ func (r *run) newParts(n int) []part {
 // outline is read for an index, which mostly asks only whether a part is there.
 // It never looks into an object in an array, so records need no converting.
 func (r *run) outline(p *part) *ast.Term {
-	notRecord := func(item any) bool {
-		_, ok := item.(map[string]any)
-		return !ok
-	}
 	switch {
 	case p.term == nil && p.object != nil:
 		return ast.NewTerm(ast.LazyObject(p.object))
-	case p.term == nil && p.list != nil && !slices.ContainsFunc(p.list, notRecord):
+	case p.term == nil && p.list != nil && !slices.ContainsFunc(p.list, notObject):
 		return ast.ArrayTerm(slices.Repeat([]*ast.Term{emptyObject}, len(p.list))...)
 	}
 	return r.read(p)

@@ -29,8 +29,11 @@ func (planTaker) PrepareForEval(_ context.Context, plan *ir.Policy, _ ...rego.Pr
 	return nil, takenPlan{plan}
 }
 
-func planOf(policy *ast.Compiler, rule ast.Ref) (*ir.Policy, error) {
-	query := ast.NewBody(ast.Equality.Expr(ast.VarTerm("result"), ast.NewTerm(rule)))
+func planOf(policy *ast.Compiler, rules []ast.Ref) (*ir.Policy, error) {
+	var query ast.Body
+	for _, rule := range rules {
+		query.Append(ast.NewExpr(ast.NewTerm(rule)))
+	}
 	_, err := rego.New(rego.Compiler(policy), rego.ParsedQuery(query), rego.Target(target)).PrepareForEval(context.Background())
 	if taken, ok := errors.AsType[takenPlan](err); ok {
 		return taken.Policy, nil

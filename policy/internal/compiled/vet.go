@@ -14,11 +14,13 @@ type vetter struct {
 	groupings map[place]bool
 }
 
-// vet refuses those shapes in rule and all that it uses. It returns the places
+// vet refuses those shapes in rules and all that they use. It returns the places
 // of the comprehensions that the interpreter computes for all their keys at once.
-func vet(policy *ast.Compiler, rule ast.Ref) (groupings map[place]bool) {
+func vet(policy *ast.Compiler, rules []ast.Ref) (groupings map[place]bool) {
 	v := vetter{policy, map[*ast.TreeNode]bool{}, map[place]bool{}}
-	v.ref(rule)
+	for _, rule := range rules {
+		v.ref(rule)
+	}
 	return v.groupings
 }
 
