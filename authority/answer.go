@@ -15,13 +15,13 @@ import (
 //
 // Grant confers no power: whether the key is trusted is checked at the start,
 // by the side that acts. Use package issuer rather than calling it.
-func (a *Authority) Grant(ctx context.Context, id, digest string, sign func(offer Grant, now time.Time) Grant) (Request, error) {
+func (a *Authority) Grant(ctx context.Context, id, digest string, sign func(offer trace.Grant, now time.Time) trace.Grant) (Request, error) {
 	return a.updateRequest(ctx, id, func(t *txn, r *record) error {
 		if digest != r.Digest || r.Held && r.Effect.Digest(a.store.Salt()) != digest {
 			return fmt.Errorf("%w: the request is for another effect than the one approved", ErrDigestMismatch)
 		}
-		g := sign(Grant{ID: trace.NewID(), Request: r.ID, Digest: r.Digest, Opened: r.Opened, Expires: t.now.Add(r.GrantTTL)}, t.now)
-		again := slices.ContainsFunc(r.Grants, func(have Grant) bool {
+		g := sign(trace.Grant{ID: trace.NewID(), Request: r.ID, Digest: r.Digest, Opened: r.Opened, Expires: t.now.Add(r.GrantTTL)}, t.now)
+		again := slices.ContainsFunc(r.Grants, func(have trace.Grant) bool {
 			return have.Key == g.Key && have.Subject == g.Subject && slices.Equal(have.Groups, g.Groups)
 		})
 		switch {
@@ -40,7 +40,7 @@ func (a *Authority) Grant(ctx context.Context, id, digest string, sign func(offe
 	})
 }
 
-func (r *record) fits(g Grant) error {
+func (r *record) fits(g trace.Grant) error {
 	if g.Request != r.ID || g.Digest != r.Digest || g.Opened != r.Opened {
 		return fmt.Errorf("%w: the grant is for another request", ErrDigestMismatch)
 	}
@@ -51,7 +51,7 @@ func (r *record) fits(g Grant) error {
 func (r *record) tally() {
 	switch {
 	case !r.Held:
-	case r.approvedBy(r.Grants):
+	case r.approved():
 		r.become(Approved)
 	default:
 		r.become(Pending)
@@ -59,9 +59,9 @@ func (r *record) tally() {
 }
 
 // discard drops the grants that are no good, which may make the request wait again.
-func (t *txn) discard(r *record, bad func(Grant) bool) {
+func (t *txn) discard(r *record, bad func(trace.Grant) bool) {
 	var dropped trace.Grants
-	r.Grants = slices.DeleteFunc(r.Grants, func(g Grant) bool {
+	r.Grants = slices.DeleteFunc(r.Grants, func(g trace.Grant) bool {
 		drop := bad(g)
 		if drop {
 			dropped.IDs = append(dropped.IDs, g.ID)

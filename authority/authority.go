@@ -4,7 +4,7 @@
 // whatever the goroutines, processes and crashes around it, and only on a grant
 // signed by a trusted key or on a recorded allow. The start and its events are
 // durable before the caller learns of it. A start does not prove that the
-// effect happened: a job that goes silent ends [Unknown] and is never run again.
+// effect happened: a job that goes silent ends [OutcomeUnknown] and is never run again.
 //
 // A host that runs its own tools needs four calls: [Authority.Request],
 // [Authority.Wait], [Authority.Start] and [Job.Finish]. Grants come from package

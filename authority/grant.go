@@ -11,16 +11,11 @@ import (
 	"github.com/ailens/ailens/trace"
 )
 
-// A Grant is one person's signed approval of one request. It is used up when
-// the request starts, and is no good after it expires.
-type Grant trace.Grant
-
 // keyEncoding is how keys and signatures are written.
 var keyEncoding = base64.RawURLEncoding.Strict()
 
-// Message returns the bytes that a grant's signature covers: all of it but the
-// signature.
-func (g Grant) Message() []byte {
+// SignedBytes returns what a grant's signature covers: all of it but the signature.
+func SignedBytes(g trace.Grant) []byte {
 	var parts [][]byte
 	expires := g.Expires.UTC().Format(time.RFC3339Nano)
 	for _, field := range append([]string{g.ID, g.Request, g.Digest, g.Opened, expires, g.Key, g.Subject}, g.Groups...) {
@@ -34,31 +29,38 @@ func (g Grant) Message() []byte {
 func CheckSignature(g trace.Grant) error {
 	key, _ := keyEncoding.DecodeString(g.Key)
 	signature, _ := keyEncoding.DecodeString(g.Signature)
-	if len(key) != ed25519.PublicKeySize || !ed25519.Verify(key, Grant(g).Message(), signature) {
+	if len(key) != ed25519.PublicKeySize || !ed25519.Verify(key, SignedBytes(g), signature) {
 		return fmt.Errorf("%w: the grant's signature is wrong", ErrUntrustedApprover)
 	}
 	return nil
 }
 
 // Check checks that a grant was signed by one of the approvers, and claims to be
-// from no one, and no group, that its key may not speak for. A withdrawn key
-// passes only for a grant that a trace shows to have been used before then.
+// from no one, and no group, that its key may not speak for. A withdrawn entry
+// counts only for a grant that a trace shows to have been used before then.
 func (list Approvers) Check(g trace.Grant) error {
-	i := slices.IndexFunc(list, func(a Approver) bool { return a.Key == g.Key })
-	if i < 0 {
-		return fmt.Errorf("%w: the key of %.80q is not among the trusted ones", ErrUntrustedApprover, g.Subject)
+	err := fmt.Errorf("%w: the key of %.80q is not among the trusted ones", ErrUntrustedApprover, g.Subject)
+	for _, a := range list {
+		if a.Key != g.Key {
+			continue
+		}
+		if err = a.covers(g); err == nil {
+			return CheckSignature(g)
+		}
 	}
-	a := list[i]
-	if !a.Withdrawn.IsZero() && (g.Used.IsZero() || !g.Used.Before(a.Withdrawn)) {
+	return err
+}
+
+func (a Approver) covers(g trace.Grant) error {
+	switch {
+	case !a.Withdrawn.IsZero() && (g.Used.IsZero() || !g.Used.Before(a.Withdrawn)):
 		return fmt.Errorf("%w: the key of %q was withdrawn at %s", ErrUntrustedApprover, a.Name, a.Withdrawn.Format(time.RFC3339))
+	case a.Vouches:
+		return nil
+	case g.Subject != a.Name:
+		return fmt.Errorf("%w: the key of %q may not speak for %.80q", ErrUntrustedApprover, a.Name, g.Subject)
+	case slices.ContainsFunc(g.Groups, func(group string) bool { return !slices.Contains(a.Groups, group) }):
+		return fmt.Errorf("%w: %q is not trusted as a member of all of %.80q", ErrUntrustedApprover, a.Name, g.Groups)
 	}
-	if !a.Vouches {
-		if g.Subject != a.Name {
-			return fmt.Errorf("%w: the key of %q may not speak for %.80q", ErrUntrustedApprover, a.Name, g.Subject)
-		}
-		if slices.ContainsFunc(g.Groups, func(group string) bool { return !slices.Contains(a.Groups, group) }) {
-			return fmt.Errorf("%w: %q is not trusted as a member of all of %.80q", ErrUntrustedApprover, a.Name, g.Groups)
-		}
-	}
-	return CheckSignature(g)
+	return nil
 }

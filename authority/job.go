@@ -18,7 +18,7 @@ import (
 // A Job is a request that has started. Only its holder can say how it ended.
 // The zero value cannot be finished.
 type Job struct {
-	Request // as it stood at the start
+	Request // as it stood at the start: ID is the request's, and Job the job's own
 
 	a      *Authority
 	id     string // the request's, safe from changes to the snapshot
@@ -46,6 +46,7 @@ func (j *Job) Context() context.Context { return j.ctx }
 func (j *Job) note(d trace.Draft) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	d.Cause = 0 // a worker cannot know the places in the run
 	// One that cannot be written must not keep the outcome from being stored.
 	trial := trace.Run{CaptureUntil: d.Time.Add(time.Hour)}
 	if _, err := trial.Append(d); err == nil && !trace.Judged(d.Type) {
@@ -77,7 +78,7 @@ func (j *Job) renew(ctx context.Context) {
 //
 // Finish goes ahead even if ctx has ended, but then takes it that the caller has
 // gone, and keeps the outcome for the next identical call. A late Finish
-// resolves a job that was given up as [Unknown].
+// resolves a job that was given up as [OutcomeUnknown].
 func (j *Job) Finish(ctx context.Context, output json.RawMessage, failure error) (Request, error) {
 	if j.a == nil {
 		return Request{}, ErrUnknownRequest
@@ -89,7 +90,7 @@ func (j *Job) Finish(ctx context.Context, output json.RawMessage, failure error)
 	j.notes = nil
 	j.mu.Unlock()
 	return j.a.updateRequest(context.WithoutCancel(ctx), j.id, func(t *txn, r *record) error {
-		if r.State != Running && r.State != Unknown {
+		if r.State != Running && r.State != OutcomeUnknown {
 			return r.closedErr()
 		}
 		for _, d := range notes {
@@ -129,8 +130,8 @@ func (t *txn) finish(r *record, output json.RawMessage, failure error) {
 	state := Completed
 	r.Output, r.Refusal, r.Message = output, "", ""
 	if errors.Is(failure, ErrOutcomeUnknown) || errors.Is(failure, context.Canceled) || errors.Is(failure, context.DeadlineExceeded) {
-		state = Unknown
-		r.setErr(string(Unknown), failure)
+		state = OutcomeUnknown
+		r.setErr(string(OutcomeUnknown), failure)
 	} else if failure != nil {
 		state, r.Message = Failed, failure.Error()
 	}

@@ -20,8 +20,9 @@ type Proposal struct {
 	Effect  Effect
 	Details Details
 
-	// Decision is what policy said, and is recorded as it is obeyed. Unless it
-	// allows or denies, the effect needs approval: anyone's, and each quorum's.
+	// Decision is what policy said, and is recorded as it is obeyed. Unless its
+	// Class is "allow", "transform" or "deny", the effect needs approval: anyone's,
+	// and each quorum's.
 	Decision trace.Decision
 	Quorums  []trace.Quorum
 	// Budgets are charged if the effect starts without approval. If one would be
@@ -34,8 +35,8 @@ type Proposal struct {
 	// Key is an idempotency key. A proposal whose key, actor and target have
 	// been seen before gets that request, however it ended.
 	Key string
-	// Part is an end of the target that this comparison leaves out, since the same
-	// arguments may lead elsewhere by the time that they are delivered again.
+	// Part is a suffix of the target, such as a page's element, that a redelivery
+	// under Key need not match: by then the same arguments may lead elsewhere.
 	Part string
 	// Resumes names a request that this proposal is a new decision on.
 	Resumes string
@@ -43,7 +44,8 @@ type Proposal struct {
 	// approval, and a refused edit leaves the original as it was.
 	Edits string
 
-	// Events are the steps that led here, to be recorded first.
+	// Events are the steps that led here, to be recorded first. A Cause counts
+	// within them, from 1; zero means the event before.
 	Events []trace.Draft
 	// CaptureUntil is how long a new run's events keep their content.
 	CaptureUntil time.Time
@@ -170,7 +172,13 @@ func (t *txn) begin(p proposal) *record {
 }
 
 func (t *txn) logSteps(r *record, p proposal) {
-	for _, d := range p.Events {
+	before := r.Run.Seq
+	for i, d := range p.Events {
+		if d.Cause < 0 || d.Cause > i {
+			t.err = cmp.Or(t.err, fmt.Errorf("authority: the cause of event %d is %d, which is not an earlier one", i+1, d.Cause))
+		} else if d.Cause > 0 {
+			d.Cause += before
+		}
 		if !t.now.Before(p.CaptureUntil) { // the run may be captured for another caller
 			d.Content = nil
 		}

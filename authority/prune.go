@@ -15,7 +15,7 @@ import (
 // Prune deletes the finished runs in which nothing has happened for age, with
 // their requests, and returns how many. Each transaction leaves an event that says so.
 //
-// It keeps a request that is open, running or [Unknown], one whose outcome a
+// It keeps a request that is open, running or [OutcomeUnknown], one whose outcome a
 // repeated call would still get, and every charge that counts against a budget.
 // A grant goes with its request, which is unknown from then on. So does an
 // idempotency key: age must be longer than any redelivery can take.
@@ -99,7 +99,7 @@ func finishedBy(v Viewer, id string, cutoff time.Time, going map[string]Row) (ro
 	switch {
 	case err != nil:
 		return row, false, err
-	case r.State.Open(), r.State == Running, r.State == Unknown, r.Updated.After(cutoff), r.undelivered() && v.Now().Before(r.Expires):
+	case r.State.Open(), r.State == Running, r.State == OutcomeUnknown, r.Updated.After(cutoff), r.undelivered() && v.Now().Before(r.Expires):
 		return row, false, nil
 	case r.ReplacedBy == "" || going[r.ReplacedBy].ID != "":
 		return row, true, nil

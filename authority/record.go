@@ -91,7 +91,7 @@ func (r *record) lookupKeys() []string {
 			keys = append(keys, key)
 		}
 	}
-	if r.State == Pending || r.State == Unknown {
+	if r.State == Pending || r.State == OutcomeUnknown {
 		keys = append(keys, string(r.State))
 	}
 	if !r.Held {

@@ -11,19 +11,19 @@ import (
 	"github.com/ailens/ailens/internal/canon"
 )
 
-// Unresolved yields the requests whose outcome is [Unknown], oldest first.
+// Unresolved yields the requests whose outcome is [OutcomeUnknown], oldest first.
 func (a *Authority) Unresolved(ctx context.Context) iter.Seq2[Request, error] {
 	return func(yield func(Request, error) bool) {
 		if _, _, err := a.sweep(ctx); err != nil {
 			yield(Request{}, err)
 			return
 		}
-		a.inState(ctx, Unknown)(yield)
+		a.inState(ctx, OutcomeUnknown)(yield)
 	}
 }
 
 // Resolve records, in a person's name, what really became of a job whose outcome
-// is [Unknown]: [Completed] or [Failed]. It runs nothing and frees no grant. The
+// is [OutcomeUnknown]: [Completed] or [Failed]. It runs nothing and frees no grant. The
 // note is content, and takes the place of the tool's output or error.
 func (a *Authority) Resolve(ctx context.Context, id, by string, outcome State, note string) error {
 	var output []byte
@@ -38,7 +38,7 @@ func (a *Authority) Resolve(ctx context.Context, id, by string, outcome State, n
 	}
 	_, err := a.updateRequest(ctx, id, func(t *txn, r *record) error {
 		switch {
-		case r.State == Unknown:
+		case r.State == OutcomeUnknown:
 			r.ResolvedBy = by
 			t.finish(r, output, failure)
 		case r.State != outcome || r.ResolvedBy == "": // else the wish is already granted

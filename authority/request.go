@@ -20,10 +20,10 @@ const (
 	Approved State = "approved" // it has its grants
 	Allowed  State = "allowed"  // it needs none
 
-	Running   State = "running"
-	Completed State = "completed"
-	Failed    State = "failed"
-	Unknown   State = "outcome-unknown"
+	Running        State = "running"
+	Completed      State = "completed"
+	Failed         State = "failed"
+	OutcomeUnknown State = "outcome-unknown"
 
 	Rejected State = "rejected"
 	Expired  State = "expired"
@@ -38,7 +38,9 @@ func (s State) Open() bool { return s == Pending || s.Ready() }
 func (s State) Ready() bool { return s == Approved || s == Allowed }
 
 // Started reports whether the request's one job has been started.
-func (s State) Started() bool { return s == Running || s == Completed || s == Failed || s == Unknown }
+func (s State) Started() bool {
+	return s == Running || s == Completed || s == Failed || s == OutcomeUnknown
+}
 
 // Details are what a request keeps besides its effect, for the approver and
 // for deciding again. They are content, so they stay out of the trace.
@@ -71,7 +73,7 @@ type Request struct {
 	GrantTTL time.Duration  `json:"grantTTL"`
 	Opened   string         `json:"opened"` // the hash of the event that opened it
 	Quorums  []trace.Quorum `json:"quorums,omitempty"`
-	Grants   []Grant        `json:"grants,omitempty"`
+	Grants   []trace.Grant  `json:"grants,omitempty"`
 
 	// Joined is set in the answer to a proposal that found the request already there.
 	Joined bool `json:"-"`
@@ -80,7 +82,7 @@ type Request struct {
 	ReplacedBy string `json:"replacedBy,omitempty"` // the edit that replaced this one
 	Repeats    string `json:"repeats,omitempty"`    // an earlier request that started the same effect
 
-	Job        string          `json:"job,omitempty"`
+	Job        string          `json:"job,omitempty"` // the ID of its one job
 	Worker     string          `json:"worker,omitempty"`
 	Attempt    int             `json:"attempt,omitempty"`    // counts leases, and fences off all but the last
 	ResolvedBy string          `json:"resolvedBy,omitempty"` // the person who gave the outcome, if the worker did not
@@ -113,10 +115,6 @@ func (r Request) closedErr() error {
 	return r.Err()
 }
 
-func (r Request) approvedBy(grants []Grant) bool {
-	recorded := make([]trace.Grant, len(grants))
-	for i, g := range grants {
-		recorded[i] = trace.Grant(g)
-	}
-	return trace.Request{Actor: r.Actor, Quorums: r.Quorums}.ApprovedBy(recorded)
+func (r Request) approved() bool {
+	return trace.Request{Actor: r.Actor, Quorums: r.Quorums}.ApprovedBy(r.Grants)
 }

@@ -172,14 +172,14 @@ func (t *txn) consume(r *record) error {
 		return fmt.Errorf("authority: reading the trusted keys: %w", err)
 	}
 	distrust := ErrUntrustedApprover
-	t.discard(r, func(g Grant) bool {
-		err := cmp.Or(r.fits(g), approvers.Check(trace.Grant(g)))
+	t.discard(r, func(g trace.Grant) bool {
+		err := cmp.Or(r.fits(g), approvers.Check(g))
 		if err != nil {
 			distrust = err
 		}
 		return err != nil
 	})
-	if !r.approvedBy(r.Grants) {
+	if !r.approved() {
 		r.tally()
 		t.release(r)
 		return distrust

@@ -17,6 +17,7 @@ import (
 
 // Record stores a run that leads to no request, such as a call that was not
 // admitted, and returns its ID. Its events keep their content until captureUntil.
+// An event that names no Cause has the one before it.
 func (a *Authority) Record(ctx context.Context, captureUntil time.Time, events ...trace.Draft) (string, error) {
 	req, err := a.update(ctx, func(t *txn) (*record, error) {
 		return t.begin(proposal{Proposal: Proposal{Events: events, CaptureUntil: captureUntil}}), nil

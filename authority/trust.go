@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ailens/ailens/internal/canon"
+	"github.com/ailens/ailens/internal/textfile"
 )
 
 // Trust says whose grants count. It is asked at every start that needs a grant.
@@ -25,8 +25,9 @@ type Approver struct {
 	Groups []string `json:"groups,omitempty"`
 	// Vouches lets the key sign for any person and group, as a chat bot's must.
 	Vouches bool `json:"vouches,omitempty"`
-	// Withdrawn, if set, says that the key can start nothing. A trace in which its
-	// grants were used before that time still verifies.
+	// Withdrawn, if set, says that this entry can start nothing. A trace in which its
+	// grants were used before that time still verifies. To take a group from a key,
+	// withdraw its entry and add another.
 	Withdrawn time.Time `json:"withdrawn,omitzero"`
 }
 
@@ -76,9 +77,16 @@ func (a Approver) String() string {
 // comments, which start with #:
 //
 //	ailens-approver-v1 KEY NAME [groups=A,B] [vouches] [withdrawn=TIME]
+//
+// A key may be listed again, on other terms, below a line that is withdrawn.
 func ParseApprovers(text []byte) (Approvers, error) {
+	decoded, err := textfile.Decode(text)
+	if err != nil {
+		return nil, err
+	}
 	var list Approvers
-	for i, line := range strings.Split(string(canon.TrimBOM(text)), "\n") {
+	listed, inForce := map[string]bool{}, map[string]int{} // entries; keys, with their lines
+	for i, line := range strings.Split(decoded, "\n") {
 		fields := strings.Fields(line)
 		if comment := slices.IndexFunc(fields, func(f string) bool { return f[0] == '#' }); comment >= 0 {
 			fields = fields[:comment]
@@ -87,14 +95,17 @@ func ParseApprovers(text []byte) (Approvers, error) {
 			continue
 		}
 		a, err := parseApprover(fields)
-		switch seen := slices.IndexFunc(list, func(b Approver) bool { return b.Key == a.Key }); {
+		switch {
 		case err != nil:
 			return nil, fmt.Errorf("line %d: %w", i+1, err)
-		case seen < 0:
-			list = append(list, a)
-		case list[seen].String() != a.String():
-			return nil, fmt.Errorf("line %d: the same key is listed earlier as %q, differently", i+1, list[seen].Name)
+		case listed[a.String()]:
+			continue
+		case inForce[a.Key] > 0:
+			return nil, fmt.Errorf(`line %d: the same key is on line %d, on other terms; remove one, or add "withdrawn=TIME" to the earlier`, i+1, inForce[a.Key])
+		case a.Withdrawn.IsZero():
+			inForce[a.Key] = i + 1
 		}
+		list, listed[a.String()] = append(list, a), true
 	}
 	return list, nil
 }

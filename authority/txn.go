@@ -144,8 +144,8 @@ func (t *txn) expire(r *record) {
 	case !t.now.Before(r.Expires):
 		t.close(r, Expired, fmt.Errorf("%w: the request was not run before its deadline", ErrExpired), "")
 	default:
-		lapsed := func(g Grant) bool { return !t.now.Before(g.Expires) }
-		wasApproved := r.State == Approved && slices.ContainsFunc(r.Grants, func(g Grant) bool { return lapsed(g) && !t.distrusts(g) })
+		lapsed := func(g trace.Grant) bool { return !t.now.Before(g.Expires) }
+		wasApproved := r.State == Approved && slices.ContainsFunc(r.Grants, func(g trace.Grant) bool { return lapsed(g) && !t.distrusts(g) })
 		t.discard(r, lapsed)
 		if wasApproved && r.State != Approved {
 			t.close(r, Expired, fmt.Errorf("%w: the approval was not used in time", ErrExpired), "")
@@ -155,24 +155,25 @@ func (t *txn) expire(r *record) {
 
 // distrusts reports whether a grant is known not to count, so that its lapse
 // should not end a request that its real approvers have yet to see.
-func (t *txn) distrusts(g Grant) bool {
+func (t *txn) distrusts(g trace.Grant) bool {
 	approvers, err := t.trust.Approvers()
-	return err == nil && len(approvers) > 0 && approvers.Check(trace.Grant(g)) != nil
+	return err == nil && len(approvers) > 0 && approvers.Check(g) != nil
 }
 
-// log adds an event to a record's run. It is caused by the one before it in
-// this transaction, or else by the record's latest change of state.
+// log adds an event to a record's run. Unless it names its cause, that is the one
+// before it in this transaction, or else the record's latest change of state.
 func (t *txn) log(r *record, d trace.Draft) trace.Event {
 	if d.Time.IsZero() {
 		d.Time = t.now
 	}
-	d.Cause = r.Run.Seq
+	cause := r.Run.Seq
 	if r.events == nil {
-		d.Cause, r.first = r.Cause, r.Run.Seq+1
+		cause, r.first = r.Cause, r.Run.Seq+1
 		if r.first == 1 { // several will follow, while other writers wait
 			r.events = make([]byte, 0, 4<<10)
 		}
 	}
+	d.Cause = cmp.Or(d.Cause, cause)
 	e, err := r.Run.Append(d)
 	t.err = cmp.Or(t.err, err)
 	r.events, r.dirty = e.AppendLine(r.events), true

@@ -195,9 +195,9 @@ func (c *Coordinator) run(ctx context.Context, job *authority.Job, w *Worker) (a
 		return job.Request, fmt.Errorf("the job ran, but its outcome was not recorded: %w", errors.Join(err, asFailure(failure)))
 	}
 	req.Effect, req.Details = job.Effect, job.Details // which the store may have forgotten
-	if req.State == authority.Unknown && !errors.Is(failure, authority.ErrOutcomeUnknown) {
+	if req.State == authority.OutcomeUnknown && !errors.Is(failure, authority.ErrOutcomeUnknown) {
 		return req, fmt.Errorf("%w: %w", authority.ErrOutcomeUnknown, asFailure(failure))
-	} else if req.State == authority.Unknown {
+	} else if req.State == authority.OutcomeUnknown {
 		return req, failure
 	}
 	return req, asFailure(failure)

@@ -135,7 +135,7 @@ func TestCancel(t *testing.T) {
 		return nil, ctx.Err()
 	}
 	f.Register(w)
-	f.submit(allowed, authority.Unknown, context.Canceled)
+	f.submit(allowed, authority.OutcomeUnknown, context.Canceled)
 
 	p := f.approved()
 	if err := f.Cancel(t.Context(), p.Resumes); err != nil {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ailens/ailens/authority"
+	"github.com/ailens/ailens/trace"
 )
 
 // An Issuer answers requests in one person's name.
@@ -61,7 +62,7 @@ func (i *Issuer) Approve(ctx context.Context, id, digest string) error {
 	case i.ttl < 0:
 		return errors.New("issuer: a grant's life cannot be negative")
 	}
-	_, err := i.authority.Grant(ctx, id, digest, func(g authority.Grant, now time.Time) authority.Grant {
+	_, err := i.authority.Grant(ctx, id, digest, func(g trace.Grant, now time.Time) trace.Grant {
 		if g.Subject, g.Groups = i.subject, i.groups; i.ttl > 0 {
 			g.Expires = now.Add(i.ttl)
 		}

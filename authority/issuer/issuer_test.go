@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/authority/issuer"
@@ -32,14 +33,30 @@ func TestKeyFiles(t *testing.T) {
 		t.Error(err, diff)
 	}
 	for text, says := range map[string]string{
-		string(key.Secret()):                        "line 1: expected",
-		"\nailens-approver-v1 short ada":            "line 2: the key",
-		ada.String() + " admin":                     `"admin" is none of`,
-		ada.String() + "\n" + key.Public().String(): "line 2: the same key",
+		string(key.Secret()):             "line 1: expected",
+		"\nailens-approver-v1 short ada": "line 2: the key",
+		ada.String() + "\n" + ada.String() + " withdrawn=2027-01-31T12:00:00Z": "line 2: the same key is on line 1",
+		ada.String() + " withdrawn=May":                                        "is not a time",
+		"# caf\xe9":                                                            "line 1: not UTF-8",
+		ada.String() + " admin":                                                `"admin" is none of`,
+		ada.String() + "\n" + key.Public().String():                            "line 2: the same key",
 	} {
 		if _, err := authority.ParseApprovers([]byte(text)); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("got %v, want %q", err, says)
 		}
+	}
+}
+
+// Windows PowerShell writes UTF-16 when it redirects a command's output.
+func TestKeyFilesInUTF16(t *testing.T) {
+	key, encoder := issuer.NewKey("ada"), unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder()
+	secret, _ := encoder.Bytes(key.Secret())
+	if back, err := issuer.ParseKey(secret); err != nil || !cmp.Equal(back.Public(), key.Public()) {
+		t.Errorf("got %v: %v", back.Public(), err)
+	}
+	public, _ := encoder.Bytes([]byte(key.Public().String() + "\r\n"))
+	if list, err := authority.ParseApprovers(public); err != nil || !cmp.Equal(list, authority.Approvers{key.Public()}) {
+		t.Errorf("got %v: %v", list, err)
 	}
 }
 

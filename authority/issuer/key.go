@@ -9,7 +9,8 @@ import (
 	"strings"
 
 	"github.com/ailens/ailens/authority"
-	"github.com/ailens/ailens/internal/canon"
+	"github.com/ailens/ailens/internal/textfile"
+	"github.com/ailens/ailens/trace"
 )
 
 // A Key is a private key and the name of its owner. Printing or encoding one
@@ -37,7 +38,11 @@ func keyFrom(seed []byte, name string) Key {
 
 // ParseKey reads what [Key.Secret] wrote.
 func ParseKey(text []byte) (Key, error) {
-	fields := strings.Fields(string(canon.TrimBOM(text)))
+	decoded, err := textfile.Decode(text)
+	if err != nil {
+		return Key{}, err
+	}
+	fields := strings.Fields(decoded)
 	if len(fields) != 3 || !strings.EqualFold(fields[0], secretTag) {
 		return Key{}, fmt.Errorf("not a private key: expected %q, the key and a name", secretTag)
 	}
@@ -65,8 +70,8 @@ func (k Key) Public() authority.Approver {
 	return authority.Approver{Key: encoding.EncodeToString(k.private()[ed25519.SeedSize:]), Name: k.name}
 }
 
-func (k Key) sign(g authority.Grant) authority.Grant {
+func (k Key) sign(g trace.Grant) trace.Grant {
 	g.Key = k.Public().Key
-	g.Signature = encoding.EncodeToString(ed25519.Sign(k.private(), g.Message()))
+	g.Signature = encoding.EncodeToString(ed25519.Sign(k.private(), authority.SignedBytes(g)))
 	return g
 }

@@ -16,6 +16,7 @@ var lifeTests = []func(*suite){
 	keepsABudgetInARace, slidesABudgetsWindow, chargesAllBudgetsOrNone, sharesKeysAndLimitsAcrossHosts, followsInCommitOrder,
 	prunesOnlyWhatIsFinished, prunesNoChainInTwo, resolvesAnUnknownOutcome, keepsTheNoteOnAnAllowedCall,
 	revokesAll, verifiesByAWithdrawnKey,
+	verifiesByAFormerGroup, keepsCauses,
 }
 
 func allowed(n int, budgets ...authority.Budget) authority.Proposal {
@@ -191,7 +192,7 @@ func prunesOnlyWhatIsFinished(s *suite) {
 	s.start(spent, authority.ErrUnknownRequest)
 	s.is(s.approver.Approve(s.ctx, spent.ID, spent.Digest), authority.ErrUnknownRequest)
 	s.equal(s.request(`{"spent":1}`).State, authority.Pending)
-	s.state(unknown, authority.Unknown)
+	s.state(unknown, authority.OutcomeUnknown)
 	s.state(unheard, authority.Rejected)
 	s.equal(s.request(`{"n":4}`).ID, edit.ID)
 	s.equal(strings.Count(s.verified(), trace.StorePruned), 1)
@@ -203,7 +204,7 @@ func prunesOnlyWhatIsFinished(s *suite) {
 	s.is(err, nil)
 	_, err = s.host.Get(s.ctx, edit.ID)
 	s.is(err, authority.ErrUnknownRequest)
-	s.state(unknown, authority.Unknown)
+	s.state(unknown, authority.OutcomeUnknown)
 	s.verified()
 }
 
@@ -285,4 +286,51 @@ func verifiesByAWithdrawnKey(s *suite) {
 	s.trusted[0].Withdrawn = used.Created
 	_, err := trace.Verify(strings.NewReader(export), trace.VerifyOptions{CheckGrant: s.trusted.Check})
 	s.is(err, authority.ErrUntrustedApprover)
+}
+
+func verifiesByAFormerGroup(s *suite) {
+	member, left := s.trusted[0], s.trusted[0]
+	member.Groups = []string{"finance"}
+	trust := func(list ...authority.Approver) { s.trusted = list; s.host = s.newHost() }
+	approve := func(args string) authority.Request {
+		req := s.request(args)
+		s.is(s.approver.In("finance").Approve(s.ctx, req.ID, req.Digest), nil)
+		return req
+	}
+	trust(member)
+	used, unused := approve(`{"n":1}`), approve(`{"n":2}`)
+	s.start(used, nil)
+	member.Withdrawn = used.Created.Add(time.Hour)
+	trust(member, left)
+	s.start(unused, authority.ErrUntrustedApprover)
+	s.start(s.approved(`{"n":3}`), nil)
+	export := s.verified()
+
+	s.trusted[0].Withdrawn = used.Created
+	_, err := trace.Verify(strings.NewReader(export), trace.VerifyOptions{CheckGrant: s.trusted.Check})
+	s.is(err, authority.ErrUntrustedApprover)
+}
+
+func keepsCauses(s *suite) {
+	steps := []trace.Draft{{Type: "a"}, {Type: "b"}, {Type: "c", Cause: 1}}
+	causes := func(run string) (list []int) {
+		for e, err := range s.host.Events(s.ctx, run) {
+			s.is(err, nil)
+			list = append(list, e.Cause)
+		}
+		return list
+	}
+	run, err := s.host.Record(s.ctx, time.Time{}, steps...)
+	s.is(err, nil)
+	s.equal(causes(run), []int{0, 1, 1})
+
+	req := s.request(`{}`) // which has one event
+	s.propose(authority.Proposal{Effect: req.Effect, Events: steps})
+	s.equal(causes(req.ID)[:4], []int{0, 1, 2, 2})
+
+	for _, cause := range []int{-1, 1} {
+		_, err = s.host.Record(s.ctx, time.Time{}, trace.Draft{Type: "a", Cause: cause})
+		s.equal(err != nil, true)
+	}
+	s.verified()
 }

@@ -86,9 +86,9 @@ func trustsOnlyItsApprovers(s *suite) {
 
 	// A genuine signature is no good on a grant that was changed or is another's.
 	genuine := s.state(s.approved(`{"n":1}`), authority.Approved).Grants[0]
-	_, err := s.host.Grant(s.ctx, req.ID, req.Digest, func(authority.Grant, time.Time) authority.Grant { return genuine })
+	_, err := s.host.Grant(s.ctx, req.ID, req.Digest, func(trace.Grant, time.Time) trace.Grant { return genuine })
 	s.is(err, authority.ErrDigestMismatch)
-	_, err = s.host.Grant(s.ctx, req.ID, req.Digest, func(g authority.Grant, _ time.Time) authority.Grant {
+	_, err = s.host.Grant(s.ctx, req.ID, req.Digest, func(g trace.Grant, _ time.Time) trace.Grant {
 		g.Key, g.Subject, g.Signature = genuine.Key, genuine.Subject, genuine.Signature
 		return g
 	})
@@ -151,7 +151,7 @@ func neverRetriesASilentJob(s *suite) {
 	req := s.approved(`{}`)
 	job := s.start(req, nil)
 	s.pass(31 * time.Second)
-	s.is(s.state(req, authority.Unknown).Err(), authority.ErrOutcomeUnknown)
+	s.is(s.state(req, authority.OutcomeUnknown).Err(), authority.ErrOutcomeUnknown)
 	s.start(req, authority.ErrConsumed)
 	_, err := s.host.Lease(s.ctx, req.ID, "second")
 	s.is(err, authority.ErrConsumed)
@@ -199,7 +199,7 @@ func keepsALongJobAlive(s *suite) {
 	s.state(req, authority.Running)
 	_, err := job.Finish(s.ctx, nil, context.Cause(job.Context()))
 	s.is(err, nil)
-	s.state(req, authority.Unknown)
+	s.state(req, authority.OutcomeUnknown)
 	s.verified()
 }
 

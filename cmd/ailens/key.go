@@ -71,8 +71,10 @@ func (a *app) keyTrustCommand() *cobra.Command {
 	var groups []string
 	var vouches bool
 	cmd := &cobra.Command{
-		Use:     "trust FILE",
-		Short:   "Trust the public keys in a file, or on standard input for -",
+		Use:   "trust FILE",
+		Short: "Trust the public keys in a file, or on standard input for -",
+		Long: `Trust puts the given groups in the place of any that a key had. What it approved
+on its earlier terms still verifies.`,
 		Example: "  ailens key trust ada.pub --groups finance,ops",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

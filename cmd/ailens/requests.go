@@ -166,8 +166,8 @@ func (a *app) issuer(req authority.Request) (*issuer.Issuer, error) {
 	if err != nil {
 		return nil, err
 	}
-	i := slices.IndexFunc(trusted, func(entry authority.Approver) bool { return entry.Key == key.Public().Key })
-	if i < 0 || !trusted[i].Withdrawn.IsZero() {
+	i := slices.IndexFunc(trusted, func(entry authority.Approver) bool { return entry.Key == key.Public().Key && entry.Withdrawn.IsZero() })
+	if i < 0 {
 		warn(errors.New("this home does not trust its own key, so hosts that use it will refuse your approvals; see ailens key"))
 		return issuer.New(a.store, key), nil
 	}
@@ -244,7 +244,7 @@ func describe(r authority.Request) laidOut {
 		field("needs", strings.TrimSuffix(fmt.Sprintf("%d approving, of %s", q.Approvers, strings.Join(q.Groups, " or ")), ", of "))
 	}
 	for i, g := range r.Grants {
-		if !slices.ContainsFunc(r.Grants[:i], func(earlier authority.Grant) bool { return earlier.Subject == g.Subject }) {
+		if !slices.ContainsFunc(r.Grants[:i], func(earlier trace.Grant) bool { return earlier.Subject == g.Subject }) {
 			field("approved", "by "+g.Subject)
 		}
 	}

@@ -23,7 +23,7 @@ func TestScriptsOnPostgres(t *testing.T) {
 
 // The store forgets the reasons for an allowed call once it has started.
 func TestAnAllowedJobIsListedAsAllowed(t *testing.T) {
-	if page := string(describe(authority.Request{State: authority.Unknown})); !strings.Contains(page, "a policy allowed it") {
+	if page := string(describe(authority.Request{State: authority.OutcomeUnknown})); !strings.Contains(page, "a policy allowed it") {
 		t.Error(page)
 	}
 }

@@ -58,7 +58,7 @@ func goOnFromVersion1(t *testing.T, store authority.Store, trusted authority.App
 	if get(host.Export(ctx, &export, "")); !bytes.Equal(export.Bytes(), fixture("trace.jsonl")) {
 		t.Error("the store's trace is not the one that was exported")
 	}
-	for _, state := range []authority.State{authority.Pending, authority.Approved, authority.Completed, authority.Unknown, authority.Rejected} {
+	for _, state := range []authority.State{authority.Pending, authority.Approved, authority.Completed, authority.OutcomeUnknown, authority.Rejected} {
 		req := get(host.Get(ctx, ids[string(state)]))
 		job, err := host.Start(ctx, req.ID, req.Effect)
 		if job != nil {

@@ -7,12 +7,14 @@ import (
 	"io/fs"
 	"os"
 	"os/user"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/authority/issuer"
+	"github.com/ailens/ailens/internal/textfile"
 )
 
 // Key returns the approver's key, making one if there is none: for the given
@@ -65,51 +67,103 @@ func (h Home) Fresh() bool {
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-// AddTrust trusts approvers, in place of any earlier entries for their keys.
+// AddTrust trusts approvers on new terms. An earlier entry for the same key that
+// allowed more stays, withdrawn, so that what it approved still verifies.
 func (h Home) AddTrust(approvers authority.Approvers) error {
-	_, err := h.editTrust(approvers, func(old authority.Approver) bool {
-		return slices.ContainsFunc(approvers, func(a authority.Approver) bool { return a.Key == old.Key })
-	})
-	return err
+	lines, err := h.readTrust()
+	if err != nil {
+		return err
+	}
+	for _, a := range approvers {
+		lines = slices.DeleteFunc(lines, func(l *trustLine) bool { return l.Key == a.Key && supersedes(a, l.Approver) })
+		for _, l := range lines {
+			if l.Key == a.Key {
+				l.withdraw()
+			}
+		}
+		lines = append(lines, &trustLine{Approver: a, text: a.String()})
+	}
+	return h.writeTrust(lines)
 }
 
-// WithdrawTrust marks the keys with a name or value as withdrawn, and returns them.
+// supersedes reports whether a passes every grant that old does.
+func supersedes(a, old authority.Approver) bool {
+	lost := slices.ContainsFunc(old.Groups, func(group string) bool { return !slices.Contains(a.Groups, group) })
+	return a.Withdrawn.IsZero() && (a.Vouches || !old.Vouches && a.Name == old.Name && !lost)
+}
+
+// WithdrawTrust withdraws the keys with a name or value, and returns their entries.
 func (h Home) WithdrawTrust(nameOrKey string) (authority.Approvers, error) {
-	keys, err := h.Trust().Approvers()
-	if err != nil {
+	return h.editTrust(nameOrKey, (*trustLine).withdraw)
+}
+
+// RemoveTrust forgets the keys with a name or value, and returns their entries.
+func (h Home) RemoveTrust(nameOrKey string) (authority.Approvers, error) {
+	return h.editTrust(nameOrKey, func(l *trustLine) { l.removed = true })
+}
+
+// editTrust edits every entry of the keys that have, or have had, a name or value.
+func (h Home) editTrust(nameOrKey string, edit func(*trustLine)) (edited authority.Approvers, err error) {
+	lines, err := h.readTrust()
+	named := map[string]bool{}
+	for _, l := range lines {
+		if l.Key != "" && (l.Name == nameOrKey || l.Key == nameOrKey) {
+			named[l.Key] = true
+		}
+	}
+	for _, l := range lines {
+		if named[l.Key] {
+			edit(l)
+			edited = append(edited, l.Approver)
+		}
+	}
+	if edited == nil {
 		return nil, err
 	}
-	keys = slices.DeleteFunc(keys, func(a authority.Approver) bool { return a.Name != nameOrKey && a.Key != nameOrKey })
-	for i := range keys {
-		keys[i].Withdrawn = cmp.Or(keys[i].Withdrawn, time.Now().UTC())
+	return edited, h.writeTrust(lines)
+}
+
+// A trustLine is a line of the trusted keys as its author wrote it, and its entry if it has one.
+type trustLine struct {
+	authority.Approver
+	text    string
+	removed bool
+}
+
+func (l *trustLine) withdraw() {
+	if l.Withdrawn.IsZero() {
+		l.Withdrawn = time.Now().UTC()
+		l.text = l.String() + comment.FindString(l.text)
 	}
-	return keys, h.AddTrust(keys)
 }
 
-// RemoveTrust forgets the keys with a name or value, and returns them.
-func (h Home) RemoveTrust(nameOrKey string) (authority.Approvers, error) {
-	return h.editTrust(nil, func(a authority.Approver) bool { return a.Name == nameOrKey || a.Key == nameOrKey })
-}
+var comment = regexp.MustCompile(`\s+#.*`)
 
-// editTrust keeps the file's other lines, comments included, as they are.
-func (h Home) editTrust(add authority.Approvers, remove func(authority.Approver) bool) (removed authority.Approvers, err error) {
-	text, err := os.ReadFile(string(h.Trust()))
+func (h Home) readTrust() (lines []*trustLine, err error) {
+	data, err := os.ReadFile(string(h.Trust()))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	var kept strings.Builder
-	for line := range strings.Lines(string(text)) {
-		if entry, _ := authority.ParseApprovers([]byte(line)); len(entry) == 1 && remove(entry[0]) {
-			removed = append(removed, entry[0])
-		} else {
-			fmt.Fprintln(&kept, strings.TrimRight(line, "\r\n"))
+	if _, err := authority.ParseApprovers(data); err != nil { // an edit might miss a key's line
+		return nil, fmt.Errorf("%s: %w", h.Trust(), err)
+	}
+	text, _ := textfile.Decode(data)
+	for line := range strings.Lines(text) {
+		l := &trustLine{text: strings.TrimSuffix(line, "\n")}
+		if entry, _ := authority.ParseApprovers([]byte(line)); len(entry) == 1 {
+			l.Approver = entry[0]
+		}
+		lines = append(lines, l)
+	}
+	return lines, nil
+}
+
+func (h Home) writeTrust(lines []*trustLine) error {
+	var text []byte
+	for _, l := range lines {
+		if !l.removed {
+			text = fmt.Appendln(text, l.text)
 		}
 	}
-	for _, a := range add {
-		fmt.Fprintln(&kept, a)
-	}
-	if len(add)+len(removed) == 0 {
-		return nil, nil
-	}
-	return removed, write(string(h.Trust()), []byte(kept.String()), true)
+	return write(string(h.Trust()), text, true)
 }
