@@ -35,7 +35,8 @@ func AllowAll() *Policy {
 // Input is what a policy knows about a tool call. Every field is always there
 // for it to read: one that is not set is empty, never undefined.
 type Input struct {
-	Tool        string         `json:"tool"`
+	Tool string `json:"tool"`
+	// Args is a map or a struct, or its JSON text in a string or in bytes.
 	Args        any            `json:"args"`
 	Annotations map[string]any `json:"annotations"` // the tool's own claims
 	Origin      string         `json:"origin"`

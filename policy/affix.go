@@ -5,6 +5,7 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
+	"github.com/ailens/ailens/internal/canon"
 	"github.com/ailens/ailens/policy/internal/compiled"
 )
 
@@ -65,7 +66,11 @@ func (fields affixed) mistyped(doc compiled.Input) bool {
 	return slices.ContainsFunc(fields, func(keys []string) bool {
 		value, found := doc.Field(keys[0])
 		for _, key := range keys[1:] {
-			object, _ := value.(map[string]any)
+			object, plain := value.(map[string]any)
+			if !plain && found { // it may be a struct of the host's
+				written, _ := canon.Decode(value) // one that is not JSON fails where it is read
+				object, _ = written.(map[string]any)
+			}
 			value, found = object[key]
 		}
 		switch value.(type) {

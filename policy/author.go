@@ -55,13 +55,19 @@ func (e *Engine[In]) Explain(ctx context.Context, input In) ([]Note, error) {
 	if e == nil {
 		return nil, nil
 	}
+	p, err := e.loaded()
+	if err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, 10*cmp.Or(e.app.Timeout, time.Second))
 	defer cancel()
-	p := e.current.Load()
 	document, now, err := documentOf(input, time.Now())
+	if err != nil {
+		return nil, fmt.Errorf("the input: %w", err)
+	}
 	matches := &matchTracer{pkg: e.entry()}
-	for i := 0; i < len(deciding) && document != nil; i++ {
-		_, failed := p.thorough(ctx, e.entry().Append(ast.StringTerm(deciding[i])), func(q *topdown.Query) {
+	for _, name := range deciding {
+		_, failed := p.thorough(ctx, e.entry().Append(ast.StringTerm(name)), func(q *topdown.Query) {
 			q.WithInput(p.input.term(document)).WithTime(now).WithQueryTracer(matches)
 		})
 		err = cmp.Or(err, failed)
@@ -91,8 +97,11 @@ func (t *matchTracer) TraceEvent(event topdown.Event) {
 // built-ins fatal. A test can look at the ranked result as decision.class.
 func (e *Engine[In]) Test(ctx context.Context) ([]Note, error) {
 	const timeout = 5 * time.Second
-	src := e.current.Load().source
-	modules, data, err := e.sources(src, true)
+	p, err := e.loaded()
+	if err != nil {
+		return nil, err
+	}
+	modules, data, err := e.sources(p.source, true)
 	if err != nil {
 		return nil, err
 	}
@@ -162,7 +171,10 @@ func (e *Engine[In]) sources(src source, withTests bool) (map[string]*ast.Module
 // the application's package gives the same class under stock OPA, provided that
 // errors in built-ins are strict.
 func (e *Engine[In]) WriteBundle(w io.Writer) error {
-	p := e.current.Load()
+	p, err := e.loaded()
+	if err != nil {
+		return err
+	}
 	modules, data, err := e.sources(p.source, false)
 	if err != nil {
 		return err

@@ -37,7 +37,7 @@ var applications = []string{"data.lens.act", "data.lens.govern"}
 func compile(src source, pkg, inputSchema string) (*program, error) {
 	entry, err := ast.ParseRef("data." + pkg)
 	if err != nil {
-		return nil, fmt.Errorf("the application's package %q: %w", pkg, err)
+		return nil, fmt.Errorf("the application's package %q is not a name such as lens.act", pkg)
 	}
 	modules, err := parse(src, entry)
 	if err != nil {

@@ -39,6 +39,15 @@ func (c Class) String() string {
 // MarshalText returns the class's name.
 func (c Class) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
 
+// UnmarshalText reads a class's name. After an error the class is [Deny].
+func (c *Class) UnmarshalText(name []byte) error {
+	i := slices.Index(classNames, string(name))
+	if *c = Class(max(i, 0)); i < 0 {
+		return fmt.Errorf("unknown class %.40q; the classes are %q", name, classNames)
+	}
+	return nil
+}
+
 // The refusals of this package.
 var (
 	ErrDenied error = refusal.PolicyDenied // the policy said no
@@ -71,6 +80,8 @@ type Quorum struct {
 
 // Err returns nil unless the class is [Deny]. Then it matches [ErrDenied], or
 // [ErrFailed] if the policy could not decide. Its text may quote the input.
+//
+// Nil is not leave to run the call: only the class says that.
 func (d Decision) Err() error {
 	switch {
 	case d.failure != nil:

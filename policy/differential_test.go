@@ -38,11 +38,12 @@ func twins(rego, data string) (ours, reference *Policy, err error) {
 // answers reports whether the compiled form decides an input by itself.
 func answers(p *Policy, in Input) bool {
 	program, now := p.current.Load().compiled, time.Now()
-	if program == nil {
+	doc, _, err := documentOf(in, now)
+	if program == nil || err != nil {
 		return false
 	}
 	rank := func(values compiled.Values) { p.current.Load().ranking.rank(values) }
-	return program.Eval(context.Background(), (*callDocument)(&in), now, now.Add(time.Minute), rank) == nil
+	return program.Eval(context.Background(), doc, now, now.Add(time.Minute), rank) == nil
 }
 
 // same compares decisions, and their failures word for word.
@@ -63,7 +64,11 @@ func rankedInGo(p *Policy, in Input) ranked {
 // rankedInRego does as stock OPA does with a built bundle: it converts the whole input,
 // and asks for the rule "decision" in one query. It is not ok for input that is not JSON.
 func rankedInRego(p *Policy, in Input) (_ ranked, ok bool) {
-	program, doc := p.current.Load(), (*callDocument)(&in)
+	program := p.current.Load()
+	doc, _, err := documentOf(in, time.Now())
+	if err != nil {
+		return ranked{}, false
+	}
 	whole, _ := doc.Whole()
 	input, err := ast.InterfaceToValue(whole)
 	if err != nil {

@@ -1,6 +1,9 @@
 package policy
 
 import (
+	"encoding/json"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -18,13 +21,42 @@ func documentOf(input any, now time.Time) (compiled.Input, time.Time, error) {
 		if call.Now.IsZero() {
 			call.Now = now
 		}
-		return (*callDocument)(&call), call.Now, nil
+		var err error
+		call.Args, err = decoded(call.Args)
+		return (*callDocument)(&call), call.Now, err
 	}
 	value, err := canon.Decode(input)
 	if err != nil {
 		return nil, now, err
 	}
 	return jsonDocument{value}, now, nil
+}
+
+// decoded parses arguments that are still text. As a string they would have no
+// fields, and every rule about one would be silent.
+func decoded(args any) (any, error) {
+	var text []byte
+	switch args := args.(type) {
+	case json.RawMessage:
+		text = args
+	case []byte:
+		text = args
+	case string:
+		text = []byte(args)
+	default:
+		return args, nil
+	}
+	if len(text) == 0 {
+		return nil, nil
+	}
+	value, err := canon.Parse(text, canon.AnyDepth)
+	if _, twice := value.(string); twice {
+		err = errors.New("a string, not an object")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("its arguments: %w", err)
+	}
+	return value, nil
 }
 
 // A jsonDocument is the input of any application but [Act].

@@ -2,6 +2,7 @@ package policy_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"log"
 
@@ -25,6 +26,29 @@ require_approval contains "a large refund" if input.args.cents > 5000
 	// Output:
 	// allow [a refund]
 	// require-approval [a large refund]
+}
+
+func ExampleDecision_Rewrites() {
+	rules, err := policy.Compile(`package lens.act
+
+allow contains "sharing" if input.tool == "share"
+
+transform contains {"action": "rewrite", "args": {"days": 7}, "reason": "a week at most"} if input.args.days > 7
+`)
+	if err != nil {
+		log.Fatal(err)
+	}
+	ctx, args := context.Background(), json.RawMessage(`{"days":90,"file":"plan.txt"}`)
+	d := rules.Decide(ctx, policy.Input{Tool: "share", Args: args})
+	if d.Rewrites() {
+		if args, err = d.Rewrite(args); err != nil {
+			log.Fatal(err)
+		}
+		// Here the host checks args against the tool's schema once more.
+		d = d.Then(rules.Decide(ctx, policy.Input{Tool: "share", Args: args}), args)
+	}
+	fmt.Println(d.Class, d.Reasons, string(args))
+	// Output: allow [a week at most sharing] {"days":7,"file":"plan.txt"}
 }
 
 func ExampleApplication() {

@@ -18,7 +18,11 @@ import (
 // omitted argument would silence, and an ordering of something that need not be a
 // number. It follows names and helper rules, but not a function's parameters.
 func Lint(p *Policy, schemas map[string]json.RawMessage) ([]Note, error) {
-	modules, data, err := p.sources(p.current.Load().source, false)
+	current, err := p.loaded()
+	if err != nil {
+		return nil, err
+	}
+	modules, data, err := p.sources(current.source, false)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,10 @@
 //
 // [Load], [Open] and [Compile] read a policy for tool calls. An [Application]
 // does the same for any other question.
+//
+// [Engine.Decide] gives a [Decision], and the host acts on its class: it runs the
+// call on [Allow], asks a person on [RequireApproval] or [Unknown], and refuses on
+// [Deny]. A decision that [Decision.Rewrites] the call is not final; see that method.
 package policy
 
 import (
@@ -22,7 +26,7 @@ import (
 // An Application is one kind of question for policies to answer. In is the
 // type of their input, which they see as encoding/json writes it.
 type Application[In any] struct {
-	// Package holds the rules allow, deny, require_approval and transform.
+	// Package holds the rules allow, deny, require_approval, transform and budget.
 	Package string
 	// Schema is the JSON Schema of the input. A policy that reads a field which
 	// the schema rules out does not load.
@@ -66,6 +70,13 @@ type Engine[In any] struct {
 
 var errNotLoaded = errors.New("the policy was never loaded")
 
+func (e *Engine[In]) loaded() (*program, error) {
+	if e == nil || e.current.Load() == nil {
+		return nil, errNotLoaded
+	}
+	return e.current.Load(), nil
+}
+
 // Reload reads the policy again from where it came. If that fails, the old
 // policy stays in force.
 func (e *Engine[In]) Reload() error {
@@ -94,7 +105,12 @@ func (e *Engine[In]) install(src source) error {
 // first half of a file is often a policy too, and a laxer one.
 func (e *Engine[In]) Watch(ctx context.Context, report func(error)) {
 	const pause = 100 * time.Millisecond
-	tried := e.current.Load().digest
+	p, err := e.loaded()
+	if err != nil {
+		report(err)
+		return
+	}
+	tried := p.digest
 	for previous, wait := tried, pause; ; {
 		select {
 		case <-ctx.Done():
@@ -121,9 +137,11 @@ func (e *Engine[In]) Watch(ctx context.Context, report func(error)) {
 	}
 }
 
-// Reads reports whether the policy names a field of its input.
+// Reads reports whether the policy names a field of its input, so that a host which
+// cannot fill it in may refuse to go on.
 func (e *Engine[In]) Reads(field string) bool {
-	return e != nil && e.current.Load() != nil && e.current.Load().input.reads(field)
+	p, err := e.loaded()
+	return err == nil && p.input.reads(field)
 }
 
 // Decide asks the policy. It has no error result, since a failure is a
@@ -132,9 +150,9 @@ func (e *Engine[In]) Decide(ctx context.Context, input In) Decision {
 	if e == nil {
 		return Decision{Class: Unknown}
 	}
-	p := e.current.Load()
-	if p == nil {
-		return Decision{}.Failed(errNotLoaded)
+	p, err := e.loaded()
+	if err != nil {
+		return Decision{}.Failed(err)
 	}
 	d := Decision{Version: p.version, Digest: p.digest, literals: p.literals}
 	matched, err := p.eval(ctx, input, cmp.Or(e.app.Timeout, time.Second))

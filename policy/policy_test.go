@@ -144,6 +144,70 @@ func TestInput(t *testing.T) {
 	}
 }
 
+func TestArgumentsInEveryForm(t *testing.T) {
+	p := compile(t, "allow := true\ndeny contains \"system\" if startswith(input.args.path, \"/etc/\")")
+	type args struct {
+		Path any `json:"path"`
+	}
+	const text, system, mistyped = `{"path":"/etc/x"}`, "deny [system]", "must be string"
+	for _, c := range []struct {
+		args any
+		want string
+	}{
+		{text, system}, {[]byte(text), system}, {json.RawMessage(text), system},
+		{&args{"/etc/x"}, system}, {map[string]string{"path": "/etc/x"}, system},
+		{"", "allow"}, {json.RawMessage(nil), "allow"},
+		{`{"path":3}`, mistyped}, {args{3}, mistyped},
+		{`{"path":"/etc/x","path":"/"}`, "appears twice"}, {`{"path":`, "incomplete"}, {fmt.Sprintf("%q", text), "not an object"},
+	} {
+		if got := describe(p.Decide(t.Context(), policy.Input{Args: c.args})); !strings.Contains(got, c.want) {
+			t.Errorf("%#v: got %s, want %s", c.args, got, c.want)
+		}
+	}
+}
+
+func TestAtLeastOnlyTightens(t *testing.T) {
+	for from := policy.Deny; from <= policy.Unknown; from++ {
+		for class := policy.Deny; class <= policy.Unknown; class++ {
+			want, reasons := from, []string{"theirs"}
+			if class <= policy.RequireApproval && class < from {
+				want, reasons = class, []string{"ours"}
+			} else if class <= policy.RequireApproval && class == from {
+				reasons = []string{"theirs", "ours"}
+			}
+			if got := (policy.Decision{Class: from, Reasons: []string{"theirs"}}).AtLeast(class, "ours"); got.Class != want || !cmp.Equal(got.Reasons, reasons) {
+				t.Errorf("%v, at least %v: got %s", from, class, describe(got))
+			}
+		}
+	}
+}
+
+func TestClassesAsJSON(t *testing.T) {
+	want := []policy.Class{policy.Deny, policy.RequireApproval, policy.Transform, policy.Allow, policy.Unknown}
+	var got []policy.Class
+	text, _ := json.Marshal(want)
+	if err := json.Unmarshal(text, &got); err != nil || !cmp.Equal(got, want) {
+		t.Errorf("%s is read as %v: %v", text, got, err)
+	}
+	if class := policy.Allow; class.UnmarshalText([]byte("Allow")) == nil || class != policy.Deny {
+		t.Errorf("an unknown name gives %v", class)
+	}
+}
+
+func TestAPolicyThatWasNeverLoaded(t *testing.T) {
+	for _, p := range []*policy.Policy{nil, {}} {
+		_, linted := policy.Lint(p, nil)
+		_, tested := p.Test(t.Context())
+		var watched error
+		p.Watch(t.Context(), func(err error) { watched = err })
+		for i, err := range []error{linted, tested, watched, p.Reload(), p.WriteBundle(nil)} {
+			if err == nil || p.Reads("tool") {
+				t.Errorf("use %d of %v gives no error", i, p)
+			}
+		}
+	}
+}
+
 func TestNoRuleChangesTheInputOfAnother(t *testing.T) {
 	for _, rule := range []string{
 		`deny if not input.args.o.k == "mine" with input.args.o.k as "mine"`,

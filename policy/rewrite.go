@@ -33,7 +33,7 @@ func (d Decision) Rewrite(args json.RawMessage) (json.RawMessage, error) {
 
 // Then combines d with next, the decision on the rewritten arguments args. Next
 // stands, but a need for approval from either holds. If next would change args
-// again, the result is a failure.
+// again, the result is a failure. Args may have any form that [Input.Args] may.
 func (d Decision) Then(next Decision, args any) Decision {
 	switch {
 	case d.Class == Deny:
@@ -42,7 +42,7 @@ func (d Decision) Then(next Decision, args any) Decision {
 		return next
 	case next.Digest != d.Digest:
 		return next.Failed(errors.New("the policy was reloaded in the middle of a rewrite"))
-	case next.patch != nil && !reflect.DeepEqual(mergePatch(args, next.patch), args):
+	case next.patch != nil && changes(next.patch, args):
 		return next.Failed(errors.New("the rewrites do not end: the rewritten call would be rewritten again"))
 	}
 	if d.Class == RequireApproval && next.Class != RequireApproval {
@@ -56,10 +56,20 @@ func (d Decision) Then(next Decision, args any) Decision {
 	return next
 }
 
+// changes reports whether patch would change args, or cannot tell.
+func changes(patch map[string]any, args any) bool {
+	args, err := decoded(args)
+	if err == nil {
+		args, err = canon.Decode(args)
+	}
+	return err != nil || !reflect.DeepEqual(mergePatch(args, patch), args)
+}
+
 // AtLeast returns d made as strict as class, for a reason of the host's own. A
-// decision that is stricter already stays as it is.
+// decision that is stricter already stays as it is, and so does any if class is
+// neither [Deny] nor [RequireApproval].
 func (d Decision) AtLeast(class Class, reason string) Decision {
-	if d.Class < class || d.failure != nil {
+	if class > RequireApproval || d.Class < class || d.failure != nil {
 		return d
 	}
 	if d.Class > class {
@@ -109,7 +119,7 @@ func combine(all, patch map[string]any, at string) error {
 
 // mergePatch is RFC 7396 on decoded values, which keeps numbers exact.
 func mergePatch(target, patch any) any {
-	changes, ok := patch.(map[string]any)
+	members, ok := patch.(map[string]any)
 	if !ok {
 		return patch
 	}
@@ -117,7 +127,7 @@ func mergePatch(target, patch any) any {
 	if object, ok := target.(map[string]any); ok {
 		maps.Copy(merged, object)
 	}
-	for key, change := range changes {
+	for key, change := range members {
 		if change == nil {
 			delete(merged, key)
 		} else {

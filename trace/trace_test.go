@@ -138,12 +138,12 @@ func TestMeaning(t *testing.T) {
 		"allow start":                                    "before any request",
 		"allow open finish":                              "while the request is open",
 	} {
-		err := trace.Validate(run(t, story), checkGrant)
+		err := trace.VerifyEvents(run(t, story), checkGrant)
 		if says == "" && err != nil || says != "" && (!errors.Is(err, trace.ErrInvalid) || !strings.Contains(err.Error(), says)) {
 			t.Errorf("%s: got %v, want %q", story, err, says)
 		}
 	}
-	if trace.Validate(run(t, "ask open grant lease consume"), nil) == nil {
+	if trace.VerifyEvents(run(t, "ask open grant lease consume"), nil) == nil {
 		t.Error("a grant passed with nothing to check it")
 	}
 }
@@ -198,7 +198,7 @@ func TestRewrittenExports(t *testing.T) {
 	}
 	spliced := trace.Run{ID: events[9].Run, Seq: 1, Head: "elsewhere"}
 	e, _ := spliced.Append(trace.Draft{Type: "note"})
-	if trace.Validate([]trace.Event{events[9], e}, nil) == nil {
+	if trace.VerifyEvents([]trace.Event{events[9], e}, nil) == nil {
 		t.Error("an event from another chain verifies")
 	}
 	shorter, _ := export(events[:len(events)-2])

@@ -52,8 +52,8 @@ func Verify(r io.Reader, opts VerifyOptions) (Report, error) {
 	return report, nil
 }
 
-// Validate is [Verify] for events in memory.
-func Validate(events []Event, checkGrant func(Grant) error) error {
+// VerifyEvents is [Verify] for events in memory.
+func VerifyEvents(events []Event, checkGrant func(Grant) error) error {
 	v := validator{checkGrant: checkGrant, runs: map[string]*history{}}
 	for _, e := range events {
 		if err := v.add(e); err != nil {

@@ -101,14 +101,14 @@ func verify(events []trace.Event, trusted authority.Approvers) Verification {
 	if events[0].Run == "" && events[0].Hash == "" {
 		return Verification{"unverified", "A bare array of events has no chain to check."}
 	}
-	if err := trace.Validate(events, authority.CheckSignature); err != nil {
+	if err := trace.VerifyEvents(events, authority.CheckSignature); err != nil {
 		return Verification{"invalid", err.Error()}
 	}
 	const whole = "The chain is unbroken, and nothing ran without the right to."
 	if len(trusted) == 0 || !slices.ContainsFunc(events, func(e trace.Event) bool { return e.Type == trace.GrantConsumed }) {
 		return Verification{"consistent", whole + " Whoever can write the trace could still have made it up."}
 	}
-	if trace.Validate(events, trusted.Check) != nil {
+	if trace.VerifyEvents(events, trusted.Check) != nil {
 		return Verification{"untrusted", "The chain is unbroken, but its approval is not from a key that is trusted here."}
 	}
 	return Verification{"anchored", whole + " Its approval is signed by a trusted key."}
