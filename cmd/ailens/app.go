@@ -4,8 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
 
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/internal/home"
@@ -21,8 +26,23 @@ type app struct {
 	store home.Store
 }
 
+// findHome says where the home is, and creates nothing.
+func (a *app) findHome() error {
+	if a.home = home.Home(cmp.Or(a.homeDir, os.Getenv("AILENS_HOME"))); a.home != "" {
+		return nil
+	}
+	config, err := os.UserConfigDir()
+	if err != nil {
+		return fmt.Errorf("name a home with --home: %w", err)
+	}
+	a.home = home.Home(filepath.Join(config, "ailens"))
+	return nil
+}
+
 func (a *app) openHome() (err error) {
-	a.home, err = home.Open(cmp.Or(a.homeDir, os.Getenv("AILENS_HOME")))
+	if err = a.findHome(); err == nil {
+		a.home, err = home.Open(string(a.home))
+	}
 	return err
 }
 
@@ -60,6 +80,32 @@ func (a *app) close() error {
 	return a.store.Close()
 }
 
+// protected returns what no tool call may lead to: the home, the store, the policy
+// and the links in it, which may lead elsewhere.
+func (a *app) protected(policyPath string) (files []string) {
+	if a.home != "" {
+		files = a.home.Files(a.address())
+	}
+	if policyPath == "" {
+		return files
+	}
+	_ = fs.WalkDir(os.DirFS(policyPath), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type()&fs.ModeSymlink != 0 {
+			files = append(files, filepath.Join(policyPath, name))
+		}
+		return nil
+	})
+	return append(files, policyPath)
+}
+
+func policyFlag(cmd *cobra.Command, path *string) {
+	cmd.Flags().StringVar(path, "policy", "", "`path` of a Rego file, folder or bundle")
+}
+
+func toolsFlag(cmd *cobra.Command, file *string) {
+	cmd.Flags().StringVar(file, "tools", "", "`file` of MCP, OpenAI or Anthropic tool definitions")
+}
+
 // openPolicy returns no policy for no path.
 func openPolicy(path string) (*policy.Policy, error) {
 	if path == "" {
@@ -79,7 +125,7 @@ func openInput(ctx context.Context, name string) (io.ReadCloser, error) {
 			return nil, err
 		}
 	}
-	stop := context.AfterFunc(ctx, func() { w.CloseWithError(context.Cause(ctx)) })
+	stop := context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })
 	go func() {
 		defer stop()
 		defer f.Close()
@@ -87,4 +133,17 @@ func openInput(ctx context.Context, name string) (io.ReadCloser, error) {
 		w.CloseWithError(err)
 	}()
 	return r, nil
+}
+
+// readInput has read take in a file, or standard input for "-", and names it in read's error.
+func readInput(ctx context.Context, name string, read func(io.Reader) error) error {
+	f, err := openInput(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if err := read(f); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
 }

@@ -11,14 +11,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/lens"
 	"github.com/ailens/ailens/lens/assistant"
-	"github.com/ailens/ailens/lens/mcp"
 	"github.com/ailens/ailens/policy"
 	"github.com/ailens/ailens/retrieval"
 )
@@ -30,11 +29,13 @@ type asker struct {
 	servers            []string
 	policyPath, skills string
 	file               string
+	timeout            time.Duration
 
 	requests     *authority.Authority
 	assistant    *assistant.Assistant
 	conversation *assistant.Conversation
 	input        *bufio.Scanner
+	closers      []func() error
 }
 
 // searchPolicy is the policy when none is named. The search is the command's own, so
@@ -54,60 +55,60 @@ With no policy, searching the corpus is allowed and every other call needs appro
   ailens ask --model http://localhost:11434 --mcp "npx -y @modelcontextprotocol/server-filesystem ."`,
 		RunE: func(cmd *cobra.Command, words []string) error {
 			ctx := cmd.Context()
-			in, err := openInput(ctx, "-")
-			if err != nil {
-				return err
+			if k.timeout <= 0 {
+				return errors.New("--mcp-timeout must be above zero, such as 2m")
 			}
-			defer in.Close()
-			k.input = bufio.NewScanner(in)
-			disconnect, err := k.setUp(ctx)
-			defer disconnect()
-			if err != nil {
+			if len(words) == 0 || k.out.interactive() { // otherwise the input is someone else's
+				in, err := openInput(ctx, "-")
+				if err != nil {
+					return err
+				}
+				defer in.Close()
+				k.input = bufio.NewScanner(in)
+				k.input.Buffer(nil, 16<<20)
+			}
+			defer k.disconnect()
+			if err := k.setUp(ctx); err != nil {
 				return err
 			}
 			if len(words) > 0 {
-				return k.turn(ctx, strings.Join(words, " "))
+				return k.model.finish(k.turn(ctx, strings.Join(words, " ")))
 			}
-			return k.chat(ctx)
+			return k.model.finish(k.chat(ctx))
 		},
 	}
 	k.model.addTo(cmd)
+	k.model.addRecordTo(cmd)
 	k.corpus.addFlags(cmd)
 	cmd.Flags().StringArrayVar(&k.servers, "mcp", nil, "the `command` of an MCP server, or its URL; may be repeated")
-	cmd.Flags().StringVar(&k.policyPath, "policy", "", "`path` of a Rego file, folder or bundle")
+	cmd.Flags().DurationVar(&k.timeout, "mcp-timeout", serverTimeout, "how long a server may take to start, or to answer a call")
+	policyFlag(cmd, &k.policyPath)
 	cmd.Flags().StringVar(&k.skills, "skills", "", "`folder` of skills")
 	cmd.Flags().StringVar(&k.file, "file", "", "a `file` for the conversation to be about")
 	cobra.CheckErr(cmd.MarkFlagRequired("model"))
 	return cmd
 }
 
-func (k *asker) setUp(ctx context.Context) (disconnect func(), err error) {
+func (k *asker) setUp(ctx context.Context) (err error) {
 	cfg := lens.Config{Target: "ailens ask"}
 	opts := assistant.Options{Caller: lens.Caller{Actor: "assistant"}}
-	var tools []lens.Tool
-	var closers []func() error
-	for _, step := range []func() error{
-		func() (err error) { cfg.Model, err = k.model.worker(); return err },
-		func() (err error) { k.requests, err = k.openAuthority(ctx); return err },
-		func() error { return k.readInputs(ctx, &cfg, &opts) },
-		func() (err error) { tools, closers, err = k.connect(ctx, &cfg); return err },
-	} {
-		if err == nil {
-			err = step()
-		}
+	if cfg.Model, err = k.model.recordedWorker(); err != nil {
+		return err
 	}
-	disconnect = func() {
-		for _, end := range closers {
-			_ = end() // the conversation is over either way
-		}
+	if k.requests, err = k.openAuthority(ctx); err != nil {
+		return err
 	}
+	if err := k.readInputs(ctx, &cfg, &opts); err != nil {
+		return err
+	}
+	tools, err := k.connect(ctx, &cfg)
 	if err != nil {
-		return disconnect, err
+		return err
 	}
 	cfg.Store, cfg.Approvers = k.store, k.home.Trust()
 	l, err := lens.New(cfg)
 	if err != nil {
-		return disconnect, err
+		return err
 	}
 	if cfg.Corpus != nil {
 		tools = append(tools, l.SearchTool("Search the user's files", retrieval.Query{}))
@@ -123,7 +124,7 @@ func (k *asker) setUp(ctx context.Context) (disconnect func(), err error) {
 		}
 	}
 	k.assistant = assistant.New(l, &opts)
-	return disconnect, nil
+	return nil
 }
 
 // readInputs reads the policy, the corpus, the skills and the file.
@@ -157,7 +158,7 @@ func (k *asker) readInputs(ctx context.Context, cfg *lens.Config, opts *assistan
 }
 
 // connect starts the servers. A tool whose name is taken gets its server's number.
-func (k *asker) connect(ctx context.Context, cfg *lens.Config) (all []lens.Tool, closers []func() error, _ error) {
+func (k *asker) connect(ctx context.Context, cfg *lens.Config) (all []lens.Tool, _ error) {
 	var folders []string
 	taken := map[string]bool{"search": cfg.Corpus != nil}
 	for i, address := range k.servers {
@@ -167,11 +168,11 @@ func (k *asker) connect(ctx context.Context, cfg *lens.Config) (all []lens.Tool,
 		}
 		s, err := flags.server(command)
 		if err != nil {
-			return nil, closers, err
+			return nil, err
 		}
-		tools, disconnect, err := mcp.Connect(ctx, s.transport)
+		tools, disconnect, err := s.connect(ctx, k.timeout)
 		if err != nil {
-			return nil, closers, fmt.Errorf("--mcp %s: %w", s.target, err)
+			return nil, fmt.Errorf("--mcp %s: %w", s.target, err)
 		}
 		for _, tool := range tools {
 			if tool.Target = s.target; taken[tool.Name] {
@@ -179,12 +180,18 @@ func (k *asker) connect(ctx context.Context, cfg *lens.Config) (all []lens.Tool,
 			}
 			all, taken[tool.Name] = append(all, tool), true
 		}
-		folders, closers = append(folders, s.folders...), append(closers, disconnect)
+		folders, k.closers = append(folders, s.folders...), append(k.closers, disconnect)
 	}
 	if folders != nil {
-		cfg.Screen = lens.ScreenPaths(folders, append(k.home.Files(k.address()), policyFiles(k.policyPath)...))
+		cfg.Screen = lens.ScreenPaths(folders, k.protected(k.policyPath))
 	}
-	return all, closers, nil
+	return all, nil
+}
+
+func (k *asker) disconnect() {
+	for _, end := range k.closers {
+		_ = end() // the conversation is over either way
+	}
 }
 
 var commandWord = regexp.MustCompile(`"([^"]*)"|'([^']*)'|(\S+)`)
@@ -195,10 +202,6 @@ func splitCommand(line string) (words []string) {
 		words = append(words, match[1]+match[2]+match[3])
 	}
 	return words
-}
-
-func (k *asker) interactive() bool {
-	return !k.out.json && term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd()))
 }
 
 func (k *asker) chat(ctx context.Context) error {
@@ -216,7 +219,7 @@ func (k *asker) chat(ctx context.Context) error {
 }
 
 func (k *asker) prompt(text string) {
-	if k.interactive() {
+	if k.out.interactive() {
 		k.out.stream(text)
 	}
 }
@@ -268,7 +271,7 @@ func (k *asker) decide(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	if k.interactive() && req.Grants == nil {
+	if k.out.interactive() && req.Grants == nil {
 		approver, err := k.issuer(req)
 		if err != nil {
 			return err

@@ -37,11 +37,16 @@ func (a *app) checkCommand() *cobra.Command {
 	c := checker{out: a.out}
 	var toolsFile, policyPath, target string
 	var caller lens.Caller
+	var folders []string
 	cmd := &cobra.Command{
 		Use:   "check --tools FILE [FILE...]",
 		Short: "Admit and decide model output, without running or storing anything",
 		Long: `Check reads one model output from each file, or from standard input, and prints
-a row for each tool call in it. It exits with 1 if any is not admitted or is denied.`,
+a row for each tool call in it. It exits with 1 if any is not admitted or is denied.
+
+With --folder, or a policy that reads input.paths, paths are resolved and guarded just as
+"ailens mcp" does for a local server. A call that names the home, the store or the policy
+is denied in any case.`,
 		Example: `  echo '{"name": "refund", "arguments": {"cents": 300}}' | ailens check --tools tools.json --policy policy.rego
   ailens check --tools tools.json --json calls.jsonl`,
 		RunE: func(cmd *cobra.Command, files []string) error {
@@ -51,9 +56,7 @@ a row for each tool call in it. It exits with 1 if any is not admitted or is den
 				return err
 			}
 			cfg := lens.Config{Policy: rules, Target: target, AdmissionLimits: admission.Limits{MaxBytes: c.maxBytes}}
-			if c.rules = rules; rules.Reads("paths") {
-				cfg.Screen = lens.ScreenPaths([]string{"."}, nil)
-			}
+			c.rules, cfg.Screen = rules, a.screen(policyPath, folders, folders != nil || rules.Reads("paths"))
 			l, err := lens.New(cfg)
 			if err == nil {
 				err = addTools(l, toolsFile)
@@ -65,6 +68,9 @@ a row for each tool call in it. It exits with 1 if any is not admitted or is den
 				files = []string{"-"}
 			}
 			for _, name := range files {
+				if len(files) > 1 {
+					c.out.text("== %s\n", name)
+				}
 				if err := c.file(cmd.Context(), name); cmd.Context().Err() != nil {
 					return err
 				} else if err != nil {
@@ -77,8 +83,9 @@ a row for each tool call in it. It exits with 1 if any is not admitted or is den
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&toolsFile, "tools", "", "`file` of MCP, OpenAI or Anthropic tool definitions")
-	flags.StringVar(&policyPath, "policy", "", "`path` of a Rego file, folder or bundle")
+	toolsFlag(cmd, &toolsFile)
+	policyFlag(cmd, &policyPath)
+	flags.StringArrayVar(&folders, "folder", nil, "the calls are for a local server with this `folder` in its command; may be repeated")
 	flags.StringVar(&caller.URL, "url", "", "the page on which the calls are made")
 	flags.StringVar(&caller.Actor, "actor", "", "the `id` of the one for whom the calls are made")
 	flags.StringVar(&target, "name", "", "the target that policy sees")
@@ -87,6 +94,46 @@ a row for each tool call in it. It exits with 1 if any is not admitted or is den
 	flags.IntVar(&c.maxBytes, "max-bytes", 4<<20, "the largest output to admit")
 	cobra.CheckErr(cmd.MarkFlagRequired("tools"))
 	return cmd
+}
+
+// screen is the proxy's guard on paths. It all applies if the calls are known to be
+// for a local server. Another host's "path" or "source" may be no file, so otherwise
+// a call is only denied where it names a protected one.
+func (a *app) screen(policyPath string, folders []string, local bool) func(string, any) lens.Screening {
+	_ = a.findHome() // if there is none, there is none to guard
+	protected := a.protected(policyPath)
+	screen := lens.ScreenPaths(append(folders, "."), protected)
+	if local {
+		return screen
+	}
+	var names []string
+	for _, path := range protected {
+		path, _ = filepath.Abs(path)
+		names = append(names, filepath.Base(path))
+	}
+	return func(tool string, args any) (found lens.Screening) {
+		if mentions(args, names) {
+			found.Deny = screen(tool, args).Deny
+		}
+		return found
+	}
+}
+
+// mentions reports whether any string in a JSON value contains one of the names.
+func mentions(value any, names []string) bool {
+	switch v := value.(type) {
+	case string:
+		return slices.ContainsFunc(names, func(name string) bool { return strings.Contains(v, name) })
+	case []any:
+		return slices.ContainsFunc(v, func(item any) bool { return mentions(item, names) })
+	case map[string]any:
+		for _, member := range v {
+			if mentions(member, names) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // readTools returns the tools in a file, and warns of any that are unreadable.
@@ -122,30 +169,39 @@ func (c *checker) file(ctx context.Context, name string) error {
 		return err
 	}
 	defer f.Close()
-	if !c.lines && !strings.EqualFold(filepath.Ext(name), ".jsonl") {
+	if !c.lines && !hasExtension(name, ".jsonl", ".ndjson") {
 		output, err := io.ReadAll(io.LimitReader(f, int64(c.maxBytes)+1))
 		if err != nil {
 			return err
+		}
+		first, rest, _ := bytes.Cut(bytes.TrimSpace(canon.TrimBOM(output)), []byte("\n"))
+		if len(rest) > 0 && json.Valid(first) {
+			warn(fmt.Errorf("%s seems to hold one output a line; for that, add --lines", name))
 		}
 		return c.check(ctx, output, 0)
 	}
 	in := bufio.NewReaderSize(f, 64<<10)
 	var line []byte
+	empty := true
 	for number := 1; err == nil; number++ {
 		if in.Buffered() == 0 { // whoever writes the next line may be waiting for this answer
 			_ = c.out.Flush() // an error stays, and is reported on exit
 		}
 		line, err = readLine(in, line[:0], c.maxBytes+1)
 		if len(bytes.TrimSpace(canon.TrimBOM(line))) > 0 && (err == nil || errors.Is(err, io.EOF)) {
+			empty = false
 			if err := c.check(ctx, line, number); err != nil {
 				return err
 			}
 		}
 	}
-	if errors.Is(err, io.EOF) {
-		return nil
+	switch {
+	case !errors.Is(err, io.EOF):
+		return err
+	case empty: // or a failed export would pass
+		return fmt.Errorf("%s holds no model output", name)
 	}
-	return err
+	return nil
 }
 
 // readLine appends a line to dst, and passes over what is beyond limit bytes.
@@ -205,6 +261,12 @@ func (c *checker) check(ctx context.Context, output []byte, line int) error {
 			row.Rules = c.matched(ctx, v)
 		}
 		c.out.row(row, "%s: %s %s\n", row.Class, row.Tool, row.Arguments)
+		if d.Class == policy.Unknown {
+			c.out.text("  no rule matches, so it would wait for approval\n")
+		}
+		for _, path := range v.Effect.Paths {
+			c.out.text("  leads to %s\n", path)
+		}
 		if row.Defaults != nil {
 			c.out.text("  with the defaults %s\n", row.Defaults)
 		}

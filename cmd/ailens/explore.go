@@ -162,6 +162,9 @@ func (e *explorer) run(ctx context.Context, a *app, questions []question) error 
 			found, err = session.Explore(ctx, lens.Question{Query: e.query})
 			e.printEvidence(found.Evidence)
 			e.printExcluded("Left out of the evidence", found.Excluded)
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
 			code = max(code, e.printAnswer(found, err, &row))
 		}
 		if e.out.json {

@@ -2,9 +2,11 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -27,17 +29,13 @@ prompt. What was not measured is a dash, and is never estimated.`,
 		Example: "  ailens trace export | ailens trace summary -",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			f, err := openInput(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			defer f.Close()
 			var row struct {
 				trace.Summary
 				Verified bool `json:"verified"`
 			}
-			if row.Verified, err = trace.ReadAny(f, authority.CheckSignature, row.Add); err != nil {
-				return fmt.Errorf("%s: %w", args[0], err)
+			var err error
+			if row.Verified, err = readEvents(cmd.Context(), args[0], row.Add); err != nil {
+				return err
 			}
 			ms := func(value *float64) string {
 				if value == nil {
@@ -62,21 +60,16 @@ func (a *app) traceInspectCommand() *cobra.Command {
 		Example: "  ailens trace export 01JG5Z3T9QK8M4W2XH7B6N0RCD | ailens trace inspect -",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			f, err := openInput(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			defer f.Close()
 			var order []string
 			runs := map[string][]trace.Event{}
-			verified, err := trace.ReadAny(f, authority.CheckSignature, func(e trace.Event) {
+			verified, err := readEvents(cmd.Context(), args[0], func(e trace.Event) {
 				if runs[e.Run] == nil {
 					order = append(order, e.Run)
 				}
 				runs[e.Run] = append(runs[e.Run], e)
 			})
 			if err != nil {
-				return fmt.Errorf("%s: %w", args[0], err)
+				return err
 			} else if !verified {
 				warn(errors.New("unverified: a bare array of events has no chain to check"))
 			}
@@ -87,6 +80,14 @@ func (a *app) traceInspectCommand() *cobra.Command {
 			return nil
 		},
 	}
+}
+
+func readEvents(ctx context.Context, name string, each func(trace.Event)) (verified bool, err error) {
+	err = readInput(ctx, name, func(r io.Reader) error {
+		verified, err = trace.ReadAny(r, authority.CheckSignature, each)
+		return err
+	})
+	return verified, err
 }
 
 func describeRun(in lens.Inspection) laidOut {

@@ -9,10 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
-
-	"github.com/spf13/cobra"
 
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/internal/refusal"
@@ -26,6 +23,8 @@ type exitCode int
 const (
 	exitRefused exitCode = 1 // something was refused, or failed its check
 	exitBroken  exitCode = 2 // the command could not run
+
+	exitPipeClosed exitCode = 141 // what a shell reports of any program whose reader has gone
 )
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }
@@ -44,70 +43,27 @@ type failedCheck struct{ error }
 func (f failedCheck) Unwrap() error { return f.error }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	context.AfterFunc(ctx, stop) // a second signal is not caught
-	a := &app{out: newOutput(os.Stdout)}
-	err := a.root().ExecuteContext(ctx)
+	// A closed pipe ends the command as Ctrl-C does, so that it too can clean up.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	a := &app{out: newOutput(watchedWriter{os.Stdout, stop})}
+	err := execute(ctx, a.root())
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted")
+	}
 	os.Exit(int(a.exit(errors.Join(err, a.close()))))
-}
-
-func (a *app) root() *cobra.Command {
-	root := &cobra.Command{
-		Use:   "ailens",
-		Short: "Stand between an AI model and real effects",
-		Long: `AI Lens admits a model's tool call against a schema, decides it with your Rego
-policy, holds it for your approval, runs it at most once, and traces every step.
-
-Exit status: 0 done; 1 something was refused or failed its check; 2 it could not run.`,
-		Example:       "  ailens demo",
-		SilenceUsage:  true,
-		SilenceErrors: true,
-	}
-	if info, ok := debug.ReadBuildInfo(); ok {
-		root.Version = info.Main.Version
-	}
-	flags := root.PersistentFlags()
-	flags.StringVar(&a.homeDir, "home", "", "`folder` of the store and keys (default $AILENS_HOME, or ailens in your config folder)")
-	flags.StringVar(&a.storeURL, "store", "", "path or postgres:// `URL` of another store (default $AILENS_STORE)")
-	flags.BoolVar(&a.out.json, "json", false, "print one JSON object a line")
-	root.AddCommand(
-		a.demoCommand(),
-		a.checkCommand(),
-		a.pendingCommand(),
-		a.approveCommand(),
-		a.rejectCommand(),
-		a.revokeCommand(),
-		a.serveCommand(),
-		a.resolveCommand(),
-		a.storeCommand(),
-		a.keyCommand(),
-		a.understandCommand(),
-		a.askCommand(),
-		a.mcpCommand(),
-		a.policyCommand(),
-		a.exploreCommand(),
-		a.governCommand(),
-		a.trustCommand(),
-		a.traceCommand(),
-		a.browserCommand(),
-		a.doctorCommand(),
-	)
-	return root
-}
-
-// group returns a command that only holds others.
-func group(use, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{
-		Use: use, Short: short,
-		Args: cobra.NoArgs, // or a misspelt subcommand would exit with 0
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(commands...)
-	return cmd
 }
 
 // exit reports a command's error and returns its exit status.
 func (a *app) exit(err error) exitCode {
+	if errors.Is(a.out.flush(), syscall.EPIPE) {
+		return exitPipeClosed
+	}
 	code, reported := errors.AsType[exitCode](err)
 	if err != nil && !reported {
 		_, failed := errors.AsType[failedCheck](err)

@@ -3,9 +3,11 @@ package main
 import (
 	"context"
 	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -21,7 +23,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"ailens": main})
+	testscript.Main(m, map[string]func(){"ailens": main, "server": scriptedServer, "ontty": onTerminal})
 }
 
 func TestScripts(t *testing.T) { testscript.Run(t, scripts()) }
@@ -43,6 +45,8 @@ func scripts() testscript.Params {
 
 			"specimens": specimens,
 			"mirror":    mirror,
+			"private":   private,
+			"fifo":      fifo,
 		},
 	}
 }
@@ -65,6 +69,29 @@ func capture(ts *testscript.TestScript, _ bool, args []string) {
 		ts.Fatalf("no match in %s", args[1])
 	}
 	ts.Setenv(args[0], match[1])
+}
+
+// private FOLDER checks that only the owner can use a folder and what is in it.
+func private(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Check(filepath.Walk(ts.MkAbs(args[0]), func(name string, info os.FileInfo, err error) error {
+		if err == nil && info.Mode().Perm()&0o077 != 0 {
+			ts.Fatalf("%s has mode %v", name, info.Mode())
+		}
+		return err
+	}))
+}
+
+// ontty PROGRAM ARGS... runs a program with its output on the terminal.
+func onTerminal() {
+	tty, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0)
+	if err == nil {
+		cmd := exec.Command(os.Args[1], os.Args[2:]...)
+		cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, tty, os.Stderr
+		err = cmd.Run()
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
 }
 
 // asHost plays a host that shares the script's home.

@@ -4,14 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"os"
 	"os/exec"
-	"os/signal"
-	"path/filepath"
 	"runtime"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -52,7 +48,7 @@ With no policy, every call waits. The policy is reloaded when it changes.`,
 			}
 			cfg := lens.Config{Store: a.store, Policy: rules, Approvers: a.home.Trust(), Target: cmp.Or(name, s.target)}
 			if opts.Folders = s.folders; s.folders != nil {
-				opts.Protected = append(a.home.Files(a.address()), policyFiles(policyPath)...)
+				opts.Protected = a.protected(policyPath)
 			}
 			if opts.Wait == 0 {
 				opts.Wait = -1
@@ -60,13 +56,11 @@ With no policy, every call waits. The policy is reloaded when it changes.`,
 			if notify != "" {
 				opts.Notify = func(res lens.Result) { a.notify(ctx, notify, res) }
 			}
-			// A client that hangs up must not kill the proxy before it has ended the server.
-			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 			return mcp.Proxy(ctx, mcp.Stdio(), s.transport, cfg, &opts)
 		},
 	}
 	flags.addTo(cmd)
-	cmd.Flags().StringVar(&policyPath, "policy", "", "`path` of a Rego file, folder or bundle")
+	policyFlag(cmd, &policyPath)
 	cmd.Flags().StringVar(&name, "name", "", "the target that policy and approvals see (default: the command and its folder, or the URL)")
 	cmd.Flags().DurationVar(&opts.Wait, "wait", 45*time.Second, "how long a call stays open for approval")
 	cmd.Flags().DurationVar(&opts.Timeout, "timeout", 5*time.Minute, "how long the server may be silent with a request unanswered")
@@ -81,20 +75,6 @@ func reportReload(err error) {
 	} else {
 		slog.Info("the policy was reloaded")
 	}
-}
-
-// policyFiles returns a policy's path, and the links in it, which may lead elsewhere.
-func policyFiles(path string) (files []string) {
-	if path == "" {
-		return nil
-	}
-	_ = fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type()&fs.ModeSymlink != 0 {
-			files = append(files, filepath.Join(path, name))
-		}
-		return nil
-	})
-	return append(files, path)
 }
 
 // notify runs the person's command. What it is told goes in its environment and

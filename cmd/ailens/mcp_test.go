@@ -1,13 +1,15 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
 	"context"
-	"errors"
-	"io"
+	"encoding/json"
+	"fmt"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -37,20 +39,30 @@ func TestProxyBeforeTheFilesystemServer(t *testing.T) {
 
 func TestProxyBeforeTheEverythingServer(t *testing.T) { node(t, "everything.mjs") }
 
-// The server is a launcher's child that ignores its input. It holds the proxy's
-// standard error, so reading that to its end shows that it has gone.
-func TestTheServerEndsWithAKilledProxy(t *testing.T) {
-	cmd := exec.Command("ailens", "mcp", "--home", t.TempDir(), "--", testenv.Program(t, "sh"), "-c", "sleep 1; echo up >&2; sleep 3600; :")
-	_, err1 := cmd.StdinPipe()
-	stderr, err2 := cmd.StderrPipe()
-	if runtime.GOOS == "windows" {
-		t.Skip("needs process groups")
-	} else if err := errors.Join(err1, err2, cmd.Start()); err != nil {
-		t.Fatal(err)
+// server [MODE] is a scripted MCP server with one tool. A "silent" one says "up" on
+// standard error and then ignores its input, and a "launcher" has such a child.
+func scriptedServer() {
+	switch strings.Join(os.Args[1:], " ") {
+	case "launcher":
+		child := exec.Command("server", "silent")
+		child.Stderr = os.Stderr
+		log.Fatal(child.Run())
+	case "silent":
+		fmt.Fprintln(os.Stderr, "up")
+		time.Sleep(time.Hour)
 	}
-	_, err1 = stderr.Read(make([]byte, 3))
-	err2 = cmd.Process.Kill()
-	if _, err := io.ReadAll(stderr); errors.Join(err, err1, err2) != nil || cmd.Wait() == nil {
-		t.Error("the proxy was not killed", err, err1, err2)
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		var req struct {
+			ID     json.RawMessage
+			Method string
+		}
+		if json.Unmarshal(lines.Bytes(), &req) != nil || req.ID == nil {
+			continue
+		}
+		fmt.Printf(`{"jsonrpc":"2.0","id":%s,%s}`+"\n", req.ID, cmp.Or(map[string]string{
+			"server/discover": `"error":{"code":-32601,"message":"no"}`,
+			"initialize":      `"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"s"}}`,
+			"tools/list":      `"result":{"tools":[{"name":"pay","inputSchema":{"type":"object"}}]}`,
+		}[req.Method], `"result":{"content":[]}`))
 	}
 }

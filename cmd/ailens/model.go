@@ -1,13 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -24,7 +21,6 @@ type modelFlags struct {
 	address, recordTo string
 	opts              model.OpenAIOptions
 	recorded          []trace.Event
-	recording         *os.File // which takes the place of recordTo once it is whole
 }
 
 func (f *modelFlags) addTo(cmd *cobra.Command) {
@@ -35,10 +31,6 @@ func (f *modelFlags) addTo(cmd *cobra.Command) {
 		"`where` the model is: this-machine, or remote, which gets nothing private (default: by its address)")
 	flags.IntVar(&f.opts.ContextChars, "model-context", 8000, "how many characters the model can take")
 	flags.DurationVar(&f.opts.Timeout, "model-timeout", 2*time.Minute, "how long the server may be silent")
-}
-
-func (f *modelFlags) addRecordTo(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.recordTo, "record", "", "write the trace, with prompts and answers, to this `file` and not to the store; --model replays it")
 }
 
 // worker returns nil if no model is named.
@@ -64,40 +56,23 @@ func (f *modelFlags) worker() (model.Worker, error) {
 
 // session returns a session on the model. Runs that use one are kept in the store.
 func (a *app) session(ctx context.Context, f *modelFlags, cfg lens.Config) (_ *lens.Session, err error) {
-	var caller lens.Caller
 	if cfg.Model, err = f.worker(); err != nil {
 		return nil, err
 	}
+	newLens := lens.New
 	if f.recordTo != "" {
-		if f.recording, err = os.CreateTemp(filepath.Dir(f.recordTo), ".recording-*"); err != nil {
-			return nil, fmt.Errorf("--record: %w", err)
-		}
-		caller.Capture, cfg.OnEvent = 24*time.Hour, func(e trace.Event) { f.recorded = append(f.recorded, e) }
+		newLens = f.recorder
 	} else if cfg.Model != nil {
 		if err := a.openStore(ctx); err != nil {
 			return nil, err
 		}
 		cfg.Store = a.store
 	}
-	l, err := lens.New(cfg)
+	l, err := newLens(cfg)
 	if err != nil {
 		return nil, err
 	}
-	return l.With(caller).NewSession(), nil
-}
-
-// finish writes the recording, unless the work failed before any prompt.
-func (f *modelFlags) finish(outcome error) error {
-	if f.recording == nil {
-		return outcome
-	}
-	defer os.Remove(f.recording.Name())
-	err := errors.Join(trace.Export(f.recording, f.recorded), f.recording.Close())
-	prompted := slices.ContainsFunc(f.recorded, func(e trace.Event) bool { return e.Type == trace.PromptStarted })
-	if err == nil && (prompted || outcome == nil) {
-		err = os.Rename(f.recording.Name(), f.recordTo)
-	}
-	return cmp.Or(err, outcome)
+	return l.NewSession(), nil
 }
 
 // mayRead refuses a file that is marked private to a remote model.

@@ -6,10 +6,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"os"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	jsonv1 "github.com/go-json-experiment/json/v1"
+	"golang.org/x/term"
 
 	"github.com/ailens/ailens/internal/visible"
 )
@@ -22,6 +24,20 @@ type output struct {
 }
 
 func newOutput(w io.Writer) *output { return &output{Writer: bufio.NewWriterSize(w, 64<<10)} }
+
+// A watchedWriter tells when it can no longer be written.
+type watchedWriter struct {
+	io.Writer
+	failed func()
+}
+
+func (w watchedWriter) Write(p []byte) (int, error) {
+	n, err := w.Writer.Write(p)
+	if err != nil {
+		w.failed()
+	}
+	return n, err
+}
 
 var asEncodingJSON = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false))
 
@@ -63,6 +79,11 @@ func sprintf(format string, args ...any) laidOut {
 }
 
 func (o *output) flush() error { return cmp.Or(o.err, o.Flush()) }
+
+// interactive reports whether a person can be shown something and asked about it.
+func (o *output) interactive() bool {
+	return !o.json && term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd()))
+}
 
 // list makes a nil slice print as [] rather than null.
 func list[T any](items []T) []T { return append([]T{}, items...) }

@@ -34,6 +34,9 @@ func (a *app) policyInitCommand() *cobra.Command {
 			"  ailens policy init --save-tools tools.json -- npx -y @modelcontextprotocol/server-filesystem . > policy.rego",
 		RunE: func(cmd *cobra.Command, command []string) error {
 			var tools []admission.Tool
+			if (toolsFile == "") == (flags.url == "" && len(command) == 0) {
+				return errors.New("name the tools in one way: --tools FILE, a server's --url, or its command after --")
+			}
 			s, err := flags.server(command)
 			if toolsFile != "" {
 				tools, err = readTools(toolsFile)
@@ -55,15 +58,16 @@ func (a *app) policyInitCommand() *cobra.Command {
 		},
 	}
 	flags.addTo(cmd)
-	cmd.Flags().StringVar(&toolsFile, "tools", "", "`file` of MCP, OpenAI or Anthropic tool definitions")
+	toolsFlag(cmd, &toolsFile)
 	cmd.Flags().StringVar(&saveTools, "save-tools", "", "also write the definitions to this `file`, for check")
 	return cmd
 }
 
 // onPolicy returns a command about one policy, named by its argument or by --policy.
 // One that does not load has failed its check; one that is not there could not be checked.
-func onPolicy(run func(context.Context, *policy.Policy) error) *cobra.Command {
+func onPolicy(run func(context.Context, authoring.Policies) error) *cobra.Command {
 	var path string
+	var govern bool
 	cmd := &cobra.Command{
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -71,7 +75,7 @@ func onPolicy(run func(context.Context, *policy.Policy) error) *cobra.Command {
 			if _, err := os.Stat(path); err != nil {
 				return err
 			}
-			p, err := policy.Open(path)
+			p, err := authoring.Open(path, govern)
 			if err != nil {
 				return failedCheck{err}
 			}
@@ -79,6 +83,7 @@ func onPolicy(run func(context.Context, *policy.Policy) error) *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&path, "policy", "", "`path` of a Rego file, folder or bundle, in place of the argument")
+	cmd.Flags().BoolVar(&govern, "govern", false, "take the lens.govern rules of a folder that also has lens.act")
 	return cmd
 }
 
@@ -95,8 +100,16 @@ func (a *app) printNotes(notes []policy.Note) (code exitCode) {
 
 func (a *app) policyCheckCommand() *cobra.Command {
 	var toolsFile string
-	cmd := onPolicy(func(_ context.Context, p *policy.Policy) error {
-		if toolsFile == "" {
+	cmd := onPolicy(func(_ context.Context, p authoring.Policies) error {
+		if p.Govern != nil {
+			a.out.text("The Govern policy loads.\n")
+		}
+		switch {
+		case p.Act == nil && toolsFile != "":
+			return errors.New("--tools is for a policy in package lens.act")
+		case p.Act == nil:
+			return nil
+		case toolsFile == "":
 			a.out.text("The policy loads. Give --tools to compare it with the tools.\n")
 			return nil
 		}
@@ -108,21 +121,21 @@ func (a *app) policyCheckCommand() *cobra.Command {
 		for _, tool := range tools {
 			schemas[tool.Name] = tool.InputSchema
 		}
-		notes, err := policy.Lint(p, schemas)
+		notes, err := policy.Lint(p.Act, schemas)
 		if err == nil && len(notes) == 0 {
 			a.out.text("The policy loads, and fits the %d tools.\n", len(tools))
 		}
 		return cmp.Or(err, a.printNotes(notes).orNil())
 	})
-	cmd.Use, cmd.Short = "check [PATH] --tools FILE", "Find misspelt tools and arguments, and rules that input can silence"
-	cmd.Example = "  ailens policy check policy.rego --tools tools.json"
-	cmd.Flags().StringVar(&toolsFile, "tools", "", "`file` of MCP, OpenAI or Anthropic tool definitions")
+	cmd.Use, cmd.Short = "check [PATH] [--tools FILE]", "Find misspelt tools and arguments, and rules that input can silence"
+	cmd.Example = "  ailens policy check policy.rego --tools tools.json\n  ailens policy check govern.rego"
+	toolsFlag(cmd, &toolsFile)
 	return cmd
 }
 
 func (a *app) policyTestCommand() *cobra.Command {
-	cmd := onPolicy(func(ctx context.Context, p *policy.Policy) error {
-		notes, err := p.Test(ctx)
+	cmd := onPolicy(func(ctx context.Context, p authoring.Policies) error {
+		notes, err := p.First().Test(ctx)
 		if err == nil && len(notes) == 0 {
 			err = errors.New("no test_ rule was found; *_test.rego files are read when the policy is a folder")
 		}
@@ -137,14 +150,17 @@ func (a *app) policyTestCommand() *cobra.Command {
 
 func (a *app) policyBuildCommand() *cobra.Command {
 	var file string
-	cmd := onPolicy(func(_ context.Context, p *policy.Policy) error {
+	cmd := onPolicy(func(_ context.Context, p authoring.Policies) error {
 		var bundle bytes.Buffer
-		err := p.WriteBundle(&bundle)
+		err := p.First().WriteBundle(&bundle)
 		if err == nil {
 			err = os.WriteFile(file, bundle.Bytes(), 0o644)
 		}
 		if err == nil {
 			a.out.row(map[string]string{"bundle": file}, "Wrote %s.\n", file)
+			if p.Act != nil && p.Govern != nil {
+				warn(errors.New("the lens.govern rules are not in it; build those with --govern"))
+			}
 		}
 		return err
 	})

@@ -9,13 +9,11 @@ import (
 	"fmt"
 	"iter"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/authority/issuer"
@@ -80,7 +78,7 @@ func (a *app) confirm(ctx context.Context, req authority.Request) error {
 	switch {
 	case !req.State.Open():
 		return nil // approving says why it cannot be
-	case a.out.json || !term.IsTerminal(int(os.Stdin.Fd())) || !term.IsTerminal(int(os.Stdout.Fd())):
+	case !a.out.interactive():
 		return errors.New("without a terminal, name the effect that you have seen with --digest")
 	}
 	a.out.text("Approve exactly this, to run once? [y/N] ")
@@ -118,6 +116,7 @@ func (a *app) revokeCommand() *cobra.Command {
 	})
 	cmd.Use, cmd.Short = "revoke ID", "Take back an approval that has not been used"
 	cmd.Example = "  ailens revoke 01JG5Z3T9QK8M4W2XH7B6N0RCD"
+	cmd.ValidArgsFunction = cobra.NoFileCompletions // it is not for the pending ones
 	return cmd
 }
 
@@ -125,7 +124,8 @@ func (a *app) revokeCommand() *cobra.Command {
 // and prints how the request then stands.
 func (a *app) answerCommand(answer func(context.Context, *issuer.Issuer, authority.Request) error) *cobra.Command {
 	return &cobra.Command{
-		Args: cobra.ExactArgs(1),
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: a.completeRequest,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
 			requests, err := a.openAuthority(ctx)
@@ -153,6 +153,20 @@ func (a *app) answerCommand(answer func(context.Context, *issuer.Issuer, authori
 			return nil
 		},
 	}
+}
+
+// completeRequest offers the ids of the pending requests. It creates no home.
+func (a *app) completeRequest(cmd *cobra.Command, args []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
+	ctx, cancel := context.WithTimeout(cmd.Context(), 5*time.Second)
+	defer cancel()
+	if len(args) == 0 && a.findHome() == nil && isFolder(string(a.home)) && a.openStore(ctx) == nil {
+		for req, err := range authority.New(a.store, nil).Pending(ctx) {
+			if err == nil {
+				ids = append(ids, cobra.CompletionWithDesc(req.ID, visible.Text(req.Tool)))
+			}
+		}
+	}
+	return ids, cobra.ShellCompDirectiveNoFileComp
 }
 
 // issuer answers as the home's key, in those of the request's groups that the home

@@ -18,8 +18,12 @@ import (
 
 	"github.com/ailens/ailens/admission"
 	"github.com/ailens/ailens/internal/canon"
+	"github.com/ailens/ailens/lens"
 	"github.com/ailens/ailens/lens/mcp"
 )
+
+// serverTimeout leaves time for a launcher such as npx to download the server.
+const serverTimeout = 2 * time.Minute
 
 // serverFlags name an MCP server: by URL, or as the command after "--".
 type serverFlags struct {
@@ -59,7 +63,7 @@ func (f *serverFlags) server(command []string) (server, error) {
 		if _, value, isOption := strings.Cut(arg, "="); isOption && strings.HasPrefix(arg, "-") {
 			folder = value
 		}
-		if info, err := os.Stat(folder); err == nil && info.IsDir() || strings.HasPrefix(folder, "~") {
+		if isFolder(folder) || strings.HasPrefix(folder, "~") {
 			s.folders = append(s.folders, folder)
 		}
 		if arg == "" || strings.ContainsAny(arg, " \t\"") {
@@ -96,11 +100,17 @@ func (f *serverFlags) remote() (server, error) {
 	return server{transport: mcp.Remote(f.url, header), target: u.Redacted()}, err
 }
 
+// connect returns the server's tools, and tells the person if that takes a while.
+func (s server) connect(ctx context.Context, timeout time.Duration) (_ []lens.Tool, disconnect func() error, _ error) {
+	defer time.AfterFunc(5*time.Second, func() {
+		fmt.Fprint(os.Stderr, sprintf("Waiting up to %v for %s to answer.\n", timeout, s.target))
+	}).Stop()
+	return mcp.Connect(ctx, s.transport, &mcp.Options{Timeout: timeout})
+}
+
 // definitions connects for long enough to read the server's tools.
 func (s server) definitions(ctx context.Context) (definitions []admission.Tool, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
-	defer cancel()
-	tools, disconnect, err := mcp.Connect(ctx, s.transport)
+	tools, disconnect, err := s.connect(ctx, serverTimeout)
 	if err != nil {
 		return nil, err
 	}

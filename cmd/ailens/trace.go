@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"time"
@@ -113,17 +114,13 @@ func (a *app) traceVerifyCommand() *cobra.Command {
 				}
 				opts.CheckGrant = trusted.Check
 			}
-			f, err := openInput(cmd.Context(), args[0])
-			if err != nil {
+			return readInput(cmd.Context(), args[0], func(r io.Reader) error {
+				report, err := trace.Verify(r, opts)
+				if err == nil {
+					a.printReport(report, opts.Head != "", keys != "" && report.Granted > 0)
+				}
 				return err
-			}
-			defer f.Close()
-			report, err := trace.Verify(f, opts)
-			if err != nil {
-				return fmt.Errorf("%s: %w", args[0], err)
-			}
-			a.printReport(report, opts.Head != "", keys != "" && report.Granted > 0)
-			return nil
+			})
 		},
 	}
 	cmd.Flags().StringVar(&opts.Head, "head", "", "the `hash` that export printed")

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -37,10 +35,13 @@ and whatever the model did not see is reported.`,
 				return errors.New("--with is for compare")
 			}
 			page, err := flags.readPage(ctx, args[1], html)
+			if err == nil && page.Text == "" && selection == "" {
+				err = fmt.Errorf("%s: it holds no text", args[1])
+			}
 			if err == nil && otherFile != "" {
 				var other lens.Page
 				other, err = flags.readPage(ctx, otherFile, html)
-				if task.Other = other.Text; err == nil && strings.TrimSpace(other.Text) == "" {
+				if task.Other = other.Text; err == nil && other.Text == "" {
 					err = fmt.Errorf("--with %s: it holds no text", otherFile)
 				}
 			}
@@ -101,24 +102,22 @@ func (a *app) printUnderstanding(u lens.Understanding) {
 // readPage reads for the model a text file, or the readable part of an HTML one.
 func (f *modelFlags) readPage(ctx context.Context, name string, html bool) (lens.Page, error) {
 	const limit = 16 << 20
-	in, err := openInput(ctx, name)
+	var doc retrieval.Document
+	err := readInput(ctx, name, func(r io.Reader) error {
+		data, err := io.ReadAll(io.LimitReader(r, limit+1))
+		switch {
+		case err != nil:
+		case len(data) > limit:
+			err = fmt.Errorf("it is over the limit of %d bytes", limit)
+		case html || isPage(name):
+			doc, err = retrieval.ParseHTML(data)
+		default:
+			doc, err = retrieval.ParseMarkdown(data)
+		}
+		return err
+	})
 	if err != nil {
 		return lens.Page{}, err
-	}
-	defer in.Close()
-	var doc retrieval.Document
-	switch data, failed := io.ReadAll(io.LimitReader(in, limit+1)); {
-	case failed != nil:
-		err = failed
-	case len(data) > limit:
-		err = fmt.Errorf("it is over the limit of %d bytes", limit)
-	case html || slices.Contains([]string{".html", ".htm", ".xhtml"}, strings.ToLower(filepath.Ext(name))):
-		doc, err = retrieval.ParseHTML(data)
-	default:
-		doc, err = retrieval.ParseMarkdown(data)
-	}
-	if err != nil {
-		return lens.Page{}, fmt.Errorf("%s: %w", name, err)
 	}
 	return lens.Page{Title: doc.Title, Text: strings.TrimSpace(doc.Text)}, f.mayRead(ctx, name, doc.Private)
 }

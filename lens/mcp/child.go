@@ -13,7 +13,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// Command returns a transport for [Proxy] that starts a server. Unlike the SDK's,
+// Command returns a transport that starts a server. Unlike the SDK's,
 // it outlives a stray line on the server's standard output, says how the server
 // exited, and ends the server's own children with it.
 func Command(cmd *exec.Cmd) sdk.Transport {

@@ -2,19 +2,24 @@ package mcp_test
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/lens/mcp"
 )
 
@@ -112,7 +117,7 @@ func TestNoSpellingOfACallPassesUngated(t *testing.T) {
 
 func TestConnect(t *testing.T) {
 	t.Parallel()
-	tools, disconnect, err := mcp.Connect(t.Context(), mcp.Command(faulty()))
+	tools, disconnect, err := mcp.Connect(t.Context(), mcp.Command(faulty()), nil)
 	if len(tools) != 6 {
 		t.Fatalf("got %d tools: %v", len(tools), err)
 	}
@@ -123,6 +128,44 @@ func TestConnect(t *testing.T) {
 	if _, err := tools[0].Run(t.Context(), []byte(`{}`)); !strings.HasPrefix(fmt.Sprint(err), "outcome-unknown") {
 		t.Errorf("after the server exited: %v", err)
 	}
+}
+
+func TestConnectGivesUpOnASilentServer(t *testing.T) {
+	for _, silentAt := range []string{"server/discover", "tools/list", "tools/call"} {
+		synctest.Test(t, func(t *testing.T) {
+			server, over := sdk.NewServer(&sdk.Implementation{Name: "silent"}, nil), make(chan bool)
+			defer close(over)
+			server.AddTool(&sdk.Tool{Name: "any", InputSchema: json.RawMessage(`{"type":"object"}`)}, nil)
+			server.AddReceivingMiddleware(func(next sdk.MethodHandler) sdk.MethodHandler {
+				return func(ctx context.Context, method string, req sdk.Request) (sdk.Result, error) {
+					if method == silentAt {
+						<-over
+						return nil, io.EOF
+					}
+					return next(ctx, method, req)
+				}
+			})
+			ours, theirs := sdk.NewInMemoryTransports()
+			must(server.Connect(t.Context(), theirs, nil))
+			tools, disconnect, err := mcp.Connect(t.Context(), ours, nil)
+			if err == nil {
+				_, err = tools[0].Run(t.Context(), []byte(`{}`))
+				must(0, disconnect())
+			}
+			if !strings.Contains(fmt.Sprint(err), "has not answered in 5m") || errors.Is(err, authority.ErrOutcomeUnknown) != (silentAt == "tools/call") {
+				t.Errorf("silent at %s: %v", silentAt, err)
+			}
+		})
+	}
+}
+
+func TestConnectGivesUpOnAServerThatDoesNotRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ours, _ := sdk.NewInMemoryTransports()
+		if _, _, err := mcp.Connect(t.Context(), ours, nil); !strings.Contains(fmt.Sprint(err), "has not answered") {
+			t.Error(err)
+		}
+	})
 }
 
 func TestRemoteErrorsKeepSecrets(t *testing.T) {

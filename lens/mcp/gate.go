@@ -56,12 +56,17 @@ func newGate(cfg lens.Config, opts *Options) (*gate, error) {
 	limits.GrantTTL = cmp.Or(limits.GrantTTL, limits.RequestTTL, 24*time.Hour)
 	if cfg.Tools = nil; len(g.Folders)+len(g.Protected) > 0 {
 		g.screen = paths.NewScreen(g.Folders, g.Protected)
-		cfg.Screen = func(tool string, args any) lens.Screening {
+		hosts := cfg.Screen
+		cfg.Screen = func(tool string, args any) (s lens.Screening) {
+			if hosts != nil {
+				s = hosts(tool, args)
+			}
 			found := g.screen.Call(tool, args)
 			if g.Observe {
 				found.Ask = ""
 			}
-			return lens.Screening{Paths: found.Paths, Ask: found.Ask, Deny: found.Deny}
+			s.Paths, s.Ask, s.Deny = append(found.Paths, s.Paths...), cmp.Or(s.Ask, found.Ask), cmp.Or(s.Deny, found.Deny)
+			return s
 		}
 	}
 	if g.Observe {

@@ -12,6 +12,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/ailens/ailens/authority"
+	"github.com/ailens/ailens/lens"
 	"github.com/ailens/ailens/lens/mcp"
 )
 
@@ -153,6 +154,21 @@ func TestObservingLetsEverythingThrough(t *testing.T) {
 	if export := r.export(); !strings.Contains(export, `"args":{"mode":"deny"}`) || !strings.Contains(export, "effect 3") {
 		t.Error("content was not recorded")
 	}
+}
+
+func TestTheHostsScreenHoldsBesideTheGates(t *testing.T) {
+	r := newRig(t, "proxy", stateless)
+	r.options.Protected = []string{t.TempDir()}
+	r.config.Screen = func(_ string, args any) (s lens.Screening) {
+		if args.(map[string]any)["path"] == nil {
+			s.Deny = "the host objects"
+		}
+		return s
+	}
+	c := r.connect()
+	c.says("write", `{"mode":"allow"}`, "the host objects")
+	c.says("write", fmt.Sprintf(`{"mode":"allow","path":%q}`, r.options.Protected[0]), "own files")
+	r.ran()
 }
 
 // survey uses every feature of the server, and returns the answers.

@@ -5,6 +5,9 @@
 // its reasons. A call that needs approval stays open for a while and is then
 // reported as pending; the model continues it by repeating it, or through one
 // added tool. Nothing that the model is told helps it to approve.
+//
+// A host that is itself the client uses [Connect], and gates the server's tools
+// with its own Lens. [Command], [Remote] and [Stdio] are the transports.
 package mcp
 
 import (
@@ -22,14 +25,15 @@ type Options struct {
 	// Wait is how long a call stays open for approval. Zero means 45 seconds,
 	// within most clients' time-outs, and a negative value not at all.
 	Wait time.Duration
-	// Timeout is how long a [Proxy]'s server may be silent with a request
+	// Timeout is how long the server may be silent with a request
 	// unanswered. Zero means five minutes.
 	Timeout time.Duration
 	// Notify is called, on a goroutine of its own, when a request opens.
 	Notify func(lens.Result)
 
 	// Folders are those against which a local server may read a relative path.
-	// With any, the path arguments of a call are resolved, as input.paths.
+	// With any, the path arguments of a call are resolved, as input.paths,
+	// in addition to whatever the Config's own Screen finds.
 	Folders []string
 	// Protected are files and folders that no call to a local server may lead to.
 	Protected []string

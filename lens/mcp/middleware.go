@@ -116,9 +116,5 @@ func (m *middleware) list(ctx context.Context, next sdk.MethodHandler, req *sdk.
 		return nil, nil
 	}
 	m.listed = tools
-	return listTools(func(string) (json.RawMessage, error) { return json.Marshal(tools) }, m.warnUnreadable)
-}
-
-func (g *gate) warnUnreadable(err error) {
-	g.Logger.Warn("some of the server's tools cannot be read", "error", err)
+	return listTools(m.Logger, func(string) (json.RawMessage, error) { return json.Marshal(tools) })
 }

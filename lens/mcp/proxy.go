@@ -204,7 +204,7 @@ func (p *proxy) list(ctx context.Context, meta params, fresh bool) ([]admission.
 			ask["_meta"] = protocol.encode()
 		}
 	}
-	tools, err := listTools(func(cursor string) (json.RawMessage, error) {
+	tools, err := listTools(p.Logger, func(cursor string) (json.RawMessage, error) {
 		if cursor != "" {
 			ask["cursor"] = quote(cursor)
 		}
@@ -213,7 +213,7 @@ func (p *proxy) list(ctx context.Context, meta params, fresh bool) ([]admission.
 			err = r.err
 		}
 		return r.result, err
-	}, p.warnUnreadable)
+	})
 	if err != nil {
 		p.stale.Store(true)
 	}

@@ -1,6 +1,11 @@
 package mcp
 
 import (
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/ailens/ailens/admission"
@@ -26,10 +31,7 @@ func (s *toolSet) replace(tools []admission.Tool) (gone []string) {
 		s.byName[tool.Name] = tool
 		delete(old, tool.Name)
 	}
-	for name := range old {
-		gone = append(gone, name)
-	}
-	return gone
+	return slices.Collect(maps.Keys(old))
 }
 
 // doubtful reports whether to ask for the list before a call to a tool. Not every
@@ -66,4 +68,29 @@ func (s *toolSet) get(name string) admission.Tool {
 
 func (s *toolSet) needsTask(name string) bool {
 	return objectOf(s.get(name).Extra["execution"]).text("taskSupport") == "required"
+}
+
+// listTools reads every page of a server's list. It leaves out the definitions
+// that it cannot read, and what a server claims about their scope.
+func listTools(logger *slog.Logger, page func(cursor string) (json.RawMessage, error)) ([]admission.Tool, error) {
+	const maxPages = 10_000
+	all := []admission.Tool{}
+	for cursor, pages := "", 0; pages < maxPages; pages++ {
+		result, err := page(cursor)
+		if err != nil {
+			return nil, err
+		}
+		tools, err := admission.ParseTools(result)
+		if err != nil {
+			logger.Warn("some of the server's tools cannot be read", "error", err)
+		}
+		for _, tool := range tools {
+			tool.Origins, tool.Routes = nil, nil
+			all = append(all, tool)
+		}
+		if cursor = objectOf(result).text("nextCursor"); cursor == "" {
+			return all, nil
+		}
+	}
+	return nil, fmt.Errorf("the list goes on past the limit of %d pages", maxPages)
 }

@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,31 +11,42 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/ailens/ailens/admission"
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/lens"
 )
 
 // Connect makes the tools of a server into tools for a Lens, as they are now. They
 // work until disconnect is called. Give them a Target that names the server.
-func Connect(ctx context.Context, server sdk.Transport) (tools []lens.Tool, disconnect func() error, err error) {
+//
+// Of the options it uses Logger, and Timeout, which bounds connecting and each call.
+func Connect(ctx context.Context, server sdk.Transport, opts *Options) (tools []lens.Tool, disconnect func() error, err error) {
+	o := opts.orDefaults()
+	silent := fmt.Errorf("the server has not answered in %v", o.Timeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, o.Timeout, silent)
+	defer cancel()
 	session, err := sdk.NewClient(&sdk.Implementation{Name: "ailens", Version: "1"}, nil).Connect(ctx, tolerant(server), nil)
 	if err != nil {
-		return nil, nil, fmt.Errorf("connecting to the server: %w", err)
+		return nil, nil, fmt.Errorf("connecting to the server: %w", cmp.Or(context.Cause(ctx), err))
 	}
-	definitions, err := listTools(func(cursor string) (json.RawMessage, error) {
+	definitions, err := listTools(o.Logger, func(cursor string) (json.RawMessage, error) {
 		page, err := session.ListTools(ctx, &sdk.ListToolsParams{Cursor: cursor})
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("listing the server's tools: %w", cmp.Or(context.Cause(ctx), err))
 		}
 		return json.Marshal(page)
-	}, func(error) {})
+	})
 	if err != nil {
 		return nil, nil, errors.Join(err, session.Close())
 	}
 	for _, definition := range definitions {
 		tools = append(tools, lens.Tool{Tool: definition, Run: func(ctx context.Context, args json.RawMessage) (json.RawMessage, error) {
-			return outputOf(session.CallTool(ctx, &sdk.CallToolParams{Name: definition.Name, Arguments: args}))
+			ctx, cancel := context.WithTimeoutCause(ctx, o.Timeout, silent)
+			defer cancel()
+			result, err := session.CallTool(ctx, &sdk.CallToolParams{Name: definition.Name, Arguments: args})
+			if err != nil {
+				err = cmp.Or(context.Cause(ctx), err)
+			}
+			return outputOf(result, err)
 		}})
 	}
 	return tools, session.Close, nil
@@ -67,7 +79,7 @@ func outputOf(result *sdk.CallToolResult, err error) (json.RawMessage, error) {
 // tolerant hides stray lines from the SDK's client, which would hang up on one.
 func tolerant(server sdk.Transport) sdk.Transport {
 	return transport(func(ctx context.Context) (sdk.Connection, error) {
-		conn, err := server.Connect(ctx)
+		conn, err := server.Connect(context.WithoutCancel(ctx)) // it lasts until it is closed
 		return tolerantConn{conn}, err
 	})
 }
@@ -83,27 +95,14 @@ func (c tolerantConn) Read(ctx context.Context) (jsonrpc.Message, error) {
 	}
 }
 
-// listTools reads every page of a server's list. It leaves out the definitions
-// that it cannot read, and what a server claims about their scope.
-func listTools(page func(cursor string) (json.RawMessage, error), unreadable func(error)) ([]admission.Tool, error) {
-	const maxPages = 10_000
-	all := []admission.Tool{}
-	for cursor, pages := "", 0; pages < maxPages; pages++ {
-		result, err := page(cursor)
-		if err != nil {
-			return nil, err
-		}
-		tools, err := admission.ParseTools(result)
-		if err != nil {
-			unreadable(err)
-		}
-		for _, tool := range tools {
-			tool.Origins, tool.Routes = nil, nil
-			all = append(all, tool)
-		}
-		if cursor = objectOf(result).text("nextCursor"); cursor == "" {
-			return all, nil
-		}
+// Write gives up on a server that has stopped reading.
+func (c tolerantConn) Write(ctx context.Context, msg jsonrpc.Message) error {
+	written := make(chan error, 1)
+	go func() { written <- c.Connection.Write(ctx, msg) }()
+	select {
+	case err := <-written:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	return nil, fmt.Errorf("the list goes on past the limit of %d pages", maxPages)
 }
