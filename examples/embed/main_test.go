@@ -21,11 +21,14 @@ func TestWritesOnlyAfterApprovalInAnotherProcess(t *testing.T) {
 		return out
 	}
 	t.Chdir(t.TempDir())
-	done := make(chan error)
+	done := make(chan error, 1)
 	go func() { done <- run(t.Context(), home, scripted) }()
 
 	var pending struct{ ID, Digest string }
 	for pending.ID == "" {
+		if len(done) > 0 {
+			t.Fatal("the host did not wait: ", <-done)
+		}
 		_ = json.Unmarshal(ailens("pending"), &pending)
 	}
 	if _, err := os.Stat("hello.txt"); err == nil {

@@ -80,7 +80,8 @@ func (a agent) run(ctx context.Context, home, request string) error {
 	}
 	l, err := lens.New(lens.Config{
 		Store: store, Policy: rules, Approvers: authority.TrustFile(filepath.Join(home, "trusted")),
-		Tools: []lens.Tool{lens.Func("refund", "Refund an order", a.refund)},
+		Tools:  []lens.Tool{lens.Func("refund", "Refund an order", a.refund)},
+		Target: "refund agent", // other programs on this home cannot use its approvals
 	})
 	if err != nil {
 		return err

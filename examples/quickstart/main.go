@@ -13,6 +13,10 @@ import (
 	"github.com/ailens/ailens/policy"
 )
 
+const rego = `package lens.act
+allow contains "a refund" if input.tool == "refund"
+require_approval contains "over 50 euros" if input.args.cents > 5000`
+
 type Refund struct {
 	Order string `json:"order"`
 	Cents int    `json:"cents"`
@@ -30,9 +34,7 @@ func main() {
 	defer store.Close()
 
 	approver := issuer.New(store, issuer.NewKey("ada")) // belongs in your approval UI
-	rules := must(policy.Compile(`package lens.act
-		allow contains "a refund" if input.tool == "refund"
-		require_approval contains "over 50 euros" if input.args.cents > 5000`))
+	rules := must(policy.Compile(rego))
 	l := must(lens.New(lens.Config{
 		Store: store, Policy: rules, Approvers: approver.Public(),
 		Tools: []lens.Tool{lens.Func("refund", "Refund an order", refund)},

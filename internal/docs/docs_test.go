@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -92,11 +93,58 @@ func TestRegoBlocksLoad(t *testing.T) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
-	for page, text := range read(t, ".md") {
-		for _, match := range regexp.MustCompile(`\]\(([^):# ]+)[#)]`).FindAllStringSubmatch(text, -1) {
-			if _, err := fs.Stat(root, path.Join(path.Dir(page), match[1])); err != nil {
-				t.Errorf("%s: %v", page, err)
+	pages := read(t, ".md")
+	for page, text := range pages {
+		for _, match := range regexp.MustCompile(`\]\(([^):# ]*)(?:#([^) ]+))?\)`).FindAllStringSubmatch(text, -1) {
+			target := page
+			if match[1] != "" {
+				target = path.Join(path.Dir(page), match[1])
 			}
+			if _, err := fs.Stat(root, target); err != nil {
+				t.Errorf("%s: %v", page, err)
+			} else if match[2] != "" && !slices.Contains(anchors(pages[target]), match[2]) {
+				t.Errorf("%s: %s has no heading #%s", page, target, match[2])
+			}
+		}
+	}
+}
+
+func anchors(page string) (names []string) {
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(page, -1) {
+		name := regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading[1]), "")
+		names = append(names, strings.ReplaceAll(name, " ", "-"))
+	}
+	return names
+}
+
+func TestReadmeListsEveryPage(t *testing.T) {
+	pages := read(t, ".md")
+	for page := range pages {
+		if path.Dir(page) == "docs" && !strings.Contains(pages["README.md"], "]("+page+") |") {
+			t.Errorf("the README's table lacks %s", page)
+		}
+	}
+}
+
+// The lines are those of the quickstart's main, less its error check and its printing.
+func TestGuardingOneToolTakesAtMost15Lines(t *testing.T) {
+	_, body, _ := strings.Cut(read(t, ".go")["examples/quickstart/main.go"], "func main() {\n")
+	body, _, _ = strings.Cut(body, "\n}\n")
+	body = regexp.MustCompile(`\s+log\.Panic\(err\)\s+}|\s+fmt\.Println.*`).ReplaceAllString(body, "")
+	lines := regexp.MustCompile(`\S.*`).FindAllString(body, -1)
+	if len(lines) > 15 || !strings.Contains(body, "sqlite.Open") || !strings.Contains(body, "l.Resume") {
+		t.Errorf("it takes %d lines:\n%s", len(lines), body)
+	}
+}
+
+func TestEveryExampleHasATest(t *testing.T) {
+	programs, err := fs.Glob(root, "examples/*/main.go")
+	if err != nil || len(programs) == 0 {
+		t.Fatal("found no example", err)
+	}
+	for _, program := range programs {
+		if _, err := fs.Stat(root, path.Join(path.Dir(program), "main_test.go")); err != nil {
+			t.Error(err)
 		}
 	}
 }
