@@ -21,15 +21,20 @@ func sorted(excluded []Exclusion) []Exclusion {
 	return excluded
 }
 
-// withholds returns why the query's reader may not see a document, or "".
-func (q *Query) withholds(doc *Document) Reason {
+// withheld counts the documents that a query's reader may not see.
+type withheld struct{ denied, private int }
+
+// add reports whether a document is withheld, and counts it if so.
+func (w *withheld) add(q *Query, doc *Document) bool {
 	switch {
 	case q.Allow != nil && !q.Allow(*doc):
-		return AccessDenied
+		w.denied++
 	case doc.Private && !q.Provider.local():
-		return Private
+		w.private++
+	default:
+		return false
 	}
-	return ""
+	return true
 }
 
 // A load is what counts against the limits on a corpus.

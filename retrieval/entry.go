@@ -8,40 +8,48 @@ import (
 	"github.com/ailens/ailens/retrieval/internal/bm25"
 )
 
-// An entry is an admitted document, in less room, and safe from changes to the
-// caller's copy.
+// An entry is an admitted document, safe from changes to the caller's copy. It
+// is in three parts, so that a document takes no room for what it lacks.
 type entry struct {
-	id, url, title, text string
-	retrievedAt          time.Time
-	extras               *extras // nil for most
-	first, count         int32   // its passages' numbers in an index
-	private              bool
+	id, text     string
+	first, count int32 // its passages' numbers; equal ids have an equal first
+	*provenance
+}
+
+// A provenance never changes, so entries that agree on it can share one.
+type provenance struct {
+	url, title  string
+	retrievedAt time.Time
+	private     bool
+	*extras
 }
 
 type extras struct {
 	headings []Heading
+	sections []string // by [passage.section]
 	hash     string
 	labels   map[string]string
 }
 
+var noExtras = &extras{sections: sectionNames(nil)}
+
 func newEntry(doc *Document, now time.Time) *entry {
-	e := &entry{id: doc.ID, url: doc.URL, title: doc.Title, text: doc.Text, retrievedAt: doc.RetrievedAt, private: doc.Private}
-	if e.retrievedAt.IsZero() {
-		e.retrievedAt = now
+	from := &provenance{doc.URL, doc.Title, doc.RetrievedAt, doc.Private, noExtras}
+	if from.retrievedAt.IsZero() {
+		from.retrievedAt = now
 	}
 	if doc.Headings != nil || doc.Hash != "" || doc.Labels != nil {
-		e.extras = &extras{slices.Clone(doc.Headings), doc.Hash, maps.Clone(doc.Labels)}
+		from.extras = &extras{slices.Clone(doc.Headings), sectionNames(doc.Headings), doc.Hash, maps.Clone(doc.Labels)}
 	}
-	return e
+	return &entry{id: doc.ID, text: doc.Text, provenance: from}
 }
 
 // document shares the entry's headings and labels.
 func (e *entry) document() Document {
-	doc := Document{ID: e.id, URL: e.url, Title: e.title, Text: e.text, RetrievedAt: e.retrievedAt, Private: e.private}
-	if x := e.extras; x != nil {
-		doc.Headings, doc.Hash, doc.Labels = x.headings, x.hash, x.labels
+	return Document{
+		ID: e.id, URL: e.url, Title: e.title, Text: e.text, Headings: e.headings,
+		Hash: e.hash, Private: e.private, Labels: e.labels, RetrievedAt: e.retrievedAt,
 	}
-	return doc
 }
 
 func (e *entry) hide(view *bm25.View) {

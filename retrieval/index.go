@@ -3,6 +3,7 @@ package retrieval
 import (
 	"cmp"
 	"context"
+	"maps"
 	"math"
 	"slices"
 	"sync"
@@ -17,23 +18,17 @@ type Index struct {
 	opts Options
 
 	mu      sync.RWMutex
-	byID    map[string]*entry
+	catalog catalog
 	held    load
 	private int // documents
 
 	terms       bm25.Index
-	units       []unit // by passage number; zero once removed
 	all, public bm25.View
-}
-
-type unit struct {
-	owner *entry
-	passage
 }
 
 // NewIndex returns an empty index.
 func NewIndex(opts *Options) *Index {
-	return &Index{opts: opts.orDefaults(), byID: map[string]*entry{}}
+	return &Index{opts: opts.orDefaults()}
 }
 
 // Add takes documents through the boundary, indexes those that pass, and
@@ -60,7 +55,7 @@ func (ix *Index) Add(ctx context.Context, docs ...Document) ([]Exclusion, error)
 		ix.remove(doc.ID)
 	}
 	ix.compact()
-	ix.units = slices.Grow(ix.units, min(len(docs), max(ix.opts.MaxDocuments, 0)))
+	ix.catalog.units = slices.Grow(ix.catalog.units, min(len(docs), max(ix.opts.MaxDocuments, 0)))
 
 	var excluded []Exclusion
 	now, done := time.Now().UTC(), 0
@@ -100,20 +95,22 @@ func (ix *Index) insert(writer *bm25.Writer, doc *Document, now time.Time) *Excl
 		return refused
 	}
 	e := newEntry(doc, now)
-	e.first, e.count = int32(len(ix.units)), int32(len(passages))
-	ix.byID[e.id] = e
+	e.count = int32(len(passages))
+	if last := ix.catalog.last(); last != nil && *last.provenance == *e.provenance {
+		e.provenance = last.provenance
+	}
 	if e.private {
 		ix.private++
 	}
 	for _, p := range passages {
-		ix.number(unit{e, p}, writer.Add(clip(e.title), p.section, e.text[p.start:p.end]))
+		ix.number(unit{e, p}, writer.Add(clip(e.title), e.sections[p.section], e.text[p.start:p.end]))
 	}
 	return nil
 }
 
 // number gives a passage the next number.
 func (ix *Index) number(u unit, length uint16) {
-	ix.units = append(ix.units, u)
+	ix.catalog.add(u)
 	ix.all.Append(length)
 	if u.owner.private {
 		length = 0
@@ -135,36 +132,31 @@ func (ix *Index) Remove(ids ...string) int {
 }
 
 func (ix *Index) remove(id string) {
-	e := ix.byID[id]
+	e := ix.catalog.find(id)
 	if e == nil {
 		return
 	}
-	delete(ix.byID, id)
 	ix.held = load{ix.held.documents - 1, ix.held.passages - int(e.count), ix.held.bytes - len(e.title) - len(e.text)}
 	if e.private {
 		ix.private--
 	}
 	e.hide(&ix.all)
 	e.hide(&ix.public)
-	clear(ix.units[e.first:][:e.count])
+	ix.catalog.remove(e)
 }
 
 // compact reclaims removed passages once they are a quarter of all.
 func (ix *Index) compact() {
-	if removed := len(ix.units) - ix.held.passages; removed <= len(ix.units)/4 {
+	units, all := ix.catalog.units, ix.all
+	if removed := len(units) - ix.held.passages; removed <= len(units)/4 {
 		return
 	}
-	units, all := ix.units, ix.all
 	ix.terms.Compact(&all)
-	ix.units, ix.all, ix.public = make([]unit, 0, ix.held.passages), bm25.View{}, bm25.View{}
+	ix.catalog, ix.all, ix.public = catalog{units: make([]unit, 0, ix.held.passages)}, bm25.View{}, bm25.View{}
 	for old, u := range units {
-		if u.owner == nil {
-			continue
+		if u.owner != nil {
+			ix.number(u, all.Length(old))
 		}
-		if int(u.owner.first) == old {
-			u.owner.first = int32(len(ix.units))
-		}
-		ix.number(u, all.Length(old))
 	}
 }
 
@@ -173,8 +165,10 @@ func (ix *Index) compact() {
 func (ix *Index) Document(id string) (Document, bool) {
 	ix.mu.RLock()
 	defer ix.mu.RUnlock()
-	if e := ix.byID[id]; e != nil {
-		return newEntry(new(e.document()), e.retrievedAt).document(), true // a copy
+	if e := ix.catalog.find(id); e != nil {
+		doc := e.document()
+		doc.Headings, doc.Labels = slices.Clone(doc.Headings), maps.Clone(doc.Labels)
+		return doc, true
 	}
 	return Document{}, false
 }
@@ -187,11 +181,17 @@ func (ix *Index) Search(q Query) Result {
 	p := newPacker(q)
 	view := ix.viewFor(p)
 	// Two to spare, so that a duplicate does not cost a second pass.
-	for hit := range ix.terms.Search(q.Text, view, min(p.Top, view.Count())+2, ix.comparePassages) {
-		u := &ix.units[hit.Passage]
-		score := math.Round(float64(hit.Score)*1e6) / 1e6
-		if !p.offer(u.owner, &u.passage, score) {
-			break
+	for hits := range ix.terms.Search(q.Text, view, min(p.Top, view.Count())+2, ix.comparePassages) {
+		// Fetched in a loop of their own, their cache misses overlap.
+		matches := make([]match, 0, 16)
+		for _, hit := range hits {
+			u := &ix.catalog.units[hit.Passage]
+			matches = append(matches, match{*u.owner, u.passage, math.Round(float64(hit.Score)*1e6) / 1e6})
+		}
+		for i := range matches {
+			if !p.offer(&matches[i]) {
+				return p.finish()
+			}
 		}
 	}
 	return p.finish()
@@ -199,29 +199,25 @@ func (ix *Index) Search(q Query) Result {
 
 // viewFor returns the passages that a query may see, and reports the rest.
 func (ix *Index) viewFor(p *packer) *bm25.View {
-	view, withheld := &ix.all, map[Reason]int{}
+	view, withheld := &ix.all, withheld{}
 	switch {
 	case p.Allow != nil:
 		view = view.Clone()
-		for number := range ix.units {
-			e := ix.units[number].owner
-			if e == nil || int(e.first) != number {
-				continue
-			}
-			if reason := p.withholds(new(e.document())); reason != "" {
+		for e := range ix.catalog.documents() {
+			if withheld.add(&p.Query, new(e.document())) {
 				e.hide(view)
-				withheld[reason]++
 			}
 		}
 	case !p.Provider.local():
-		view, withheld[Private] = &ix.public, ix.private
+		view, withheld.private = &ix.public, ix.private
 	}
 	p.withhold(withheld)
-	p.result.Counts.Documents = ix.held.documents - withheld[AccessDenied] - withheld[Private]
+	p.result.Counts.Documents = ix.held.documents - withheld.denied - withheld.private
 	p.result.Counts.Passages = view.Count()
 	return view
 }
 
 func (ix *Index) comparePassages(a, b int) int {
-	return cmp.Or(cmp.Compare(ix.units[a].owner.id, ix.units[b].owner.id), cmp.Compare(a, b))
+	units := ix.catalog.units
+	return cmp.Or(cmp.Compare(units[a].owner.id, units[b].owner.id), cmp.Compare(a, b))
 }

@@ -19,10 +19,10 @@ type Candidate struct {
 func Pack(q Query, candidates []Candidate, opts *Options) Result {
 	o, p, now := opts.orDefaults(), newPacker(q), time.Now().UTC()
 	var held load
-	withheld := map[Reason]int{}
+	var withheld withheld
+	sources := map[string]int32{}
 	for _, c := range candidates {
-		if reason := q.withholds(&c.Document); reason != "" {
-			withheld[reason]++
+		if withheld.add(&q, &c.Document) {
 			continue
 		}
 		passages, refused := o.admit(&c.Document, &held)
@@ -31,7 +31,10 @@ func Pack(q Query, candidates []Candidate, opts *Options) Result {
 			continue
 		}
 		if p.places > 0 {
-			p.offer(newEntry(&c.Document, now), new(o.choose(q.Text, c.Text, passages)), c.Score)
+			e := newEntry(&c.Document, now)
+			sources[e.id] = cmp.Or(sources[e.id], int32(held.documents))
+			e.first = sources[e.id]
+			p.offer(&match{*e, o.choose(q.Text, e, passages), c.Score})
 		}
 	}
 	p.withhold(withheld)
@@ -41,20 +44,27 @@ func Pack(q Query, candidates []Candidate, opts *Options) Result {
 
 // choose returns the part of a candidate's text to quote: all of it if it
 // fits, or else its best passage, or else its first.
-func (o *Options) choose(query, text string, passages []passage) passage {
+func (o *Options) choose(query string, doc *entry, passages []passage) passage {
 	if first, last := passages[0], passages[len(passages)-1]; int(last.end-first.start) <= o.MaxPassageBytes {
-		return newPassage(text, first.section, int(first.start), int(last.end), int(first.line))
+		return newPassage(doc.text, int(first.start), int(last.end), int(first.line), int(first.section))
 	}
 	var terms bm25.Index
 	var view bm25.View
 	writer := terms.Writer()
 	for _, p := range passages {
-		view.Append(writer.Add(p.section, text[p.start:p.end]))
+		view.Append(writer.Add(doc.sections[p.section], doc.text[p.start:p.end]))
 	}
-	for hit := range terms.Search(query, &view, 1, cmp.Compare) {
-		return passages[hit.Passage]
+	for hits := range terms.Search(query, &view, 1, cmp.Compare) {
+		return passages[hits[0].Passage]
 	}
 	return passages[0]
+}
+
+// A match is a ranked passage with its document.
+type match struct {
+	entry
+	passage
+	score float64
 }
 
 // A packer fills a result from passages that come best first.
@@ -64,12 +74,15 @@ type packer struct {
 	// places counts down from Top. A passage over the total budget uses one up,
 	// or the last few bytes would go to a short passage of any rank.
 	places   int
-	wordings map[uint64]bool
+	wordings map[uint32]int     // records, by the hash of their wording
 	sections map[sectionKey]int // bytes taken
 	excluded map[Exclusion]int  // counts, under keys that have none
 }
 
-type sectionKey struct{ source, section string }
+type sectionKey struct {
+	source  int32 // [entry.first], which is quicker to hash than an id
+	section string
+}
 
 func newPacker(q Query) *packer {
 	q = q.orDefaults()
@@ -78,43 +91,43 @@ func newPacker(q Query) *packer {
 		Query:    q,
 		result:   Result{Evidence: make([]Record, 0, room), Excluded: []Exclusion{}},
 		places:   q.Top,
-		wordings: make(map[uint64]bool, room),
+		wordings: make(map[uint32]int, room),
 		sections: make(map[sectionKey]int, room),
 	}
 }
 
 // offer packs a passage or says why not, and reports whether to go on.
-func (p *packer) offer(doc *entry, at *passage, score float64) bool {
+func (p *packer) offer(m *match) bool {
 	if p.places <= 0 {
 		return false
 	}
-	title, content := clip(doc.title), doc.text[at.start:at.end]
-	section := sectionKey{doc.id, at.section}
-	bytes := len(title) + len(at.section) + len(content)
-	tokens := EstimateTokens(title) + EstimateTokens(at.section) + int(at.tokens)
-	counts := &p.result.Counts
+	title, name, content := clip(m.title), m.sections[m.section], m.text[m.start:m.end]
+	section := sectionKey{m.first, name}
+	taken, counts := p.sections[section], &p.result.Counts
+	bytes := len(title) + len(name) + len(content)
+	tokens := EstimateTokens(title) + EstimateTokens(name) + int(m.tokens)
+	wording, repeated := p.findWording(m.wording, content)
 	switch {
-	case p.wordings[at.wording]:
-		p.exclude(Exclusion{doc.id, Duplicate, "a record has the same text", 1})
-	case bytes > p.MaxSectionBytes-p.sections[section]:
-		p.exclude(*exclude(doc.id, SectionCap, "over the cap of %d bytes for a section", p.MaxSectionBytes))
-		if p.sections[section] > 0 {
+	case repeated:
+		p.exclude(Exclusion{m.id, Duplicate, "a record has the same text", 1})
+	case bytes > p.MaxSectionBytes-taken:
+		p.exclude(*exclude(m.id, SectionCap, "over the cap of %d bytes for a section", p.MaxSectionBytes))
+		if taken > 0 {
 			p.sections[section] = p.MaxSectionBytes // closed, for the same reason
 		}
 	case bytes > p.MaxBytes-counts.Bytes:
-		p.exclude(*exclude(doc.id, ByteBudget, "over the budget of %d bytes", p.MaxBytes))
+		p.exclude(*exclude(m.id, ByteBudget, "over the budget of %d bytes", p.MaxBytes))
 		p.places--
 	case tokens > p.MaxTokens-counts.Tokens:
-		p.exclude(*exclude(doc.id, TokenBudget, "over the budget of %d tokens", p.MaxTokens))
+		p.exclude(*exclude(m.id, TokenBudget, "over the budget of %d tokens", p.MaxTokens))
 		p.places--
 	default:
+		p.wordings[wording], p.sections[section] = len(p.result.Evidence), taken+bytes
 		p.result.Evidence = append(p.result.Evidence, Record{
-			SourceID: doc.id, SourceURL: doc.url, Title: title, Section: at.section,
-			Position: Position{int(at.start), int(at.end), int(at.line)},
-			Content:  content, ContentHash: formatHash(at.sum), RetrievedAt: doc.retrievedAt, Score: score,
+			SourceID: m.id, SourceURL: m.url, Title: title, Section: name,
+			Position: Position{int(m.start), int(m.end), int(m.line)},
+			Content:  content, ContentHash: formatHash(m.sum), RetrievedAt: m.retrievedAt, Score: m.score,
 		})
-		p.wordings[at.wording] = true
-		p.sections[section] += bytes
 		counts.Bytes += bytes
 		counts.Tokens += tokens
 		p.places--
@@ -122,13 +135,28 @@ func (p *packer) offer(doc *entry, at *passage, score float64) bool {
 	return p.places > 0
 }
 
+// findWording reports whether a record has this content, spacing aside. If not,
+// it returns a key that no record has: the hash, unless two texts share that.
+func (p *packer) findWording(hash uint32, content string) (key uint32, found bool) {
+	for key = hash; ; key++ {
+		i, taken := p.wordings[key]
+		if !taken {
+			return key, false
+		}
+		if other := p.result.Evidence[i].Content; other == content || respaced(other) == respaced(content) {
+			return key, true
+		}
+	}
+}
+
 // withhold reports documents by number alone. A result may well be shown to
 // the very reader they are kept from, and a name can say too much.
-func (p *packer) withhold(documents map[Reason]int) {
-	for _, reason := range []Reason{AccessDenied, Private} {
-		if n := documents[reason]; n > 0 {
-			p.exclude(Exclusion{Reason: reason, Count: n})
-		}
+func (p *packer) withhold(w withheld) {
+	if w.denied > 0 {
+		p.exclude(Exclusion{Reason: AccessDenied, Count: w.denied})
+	}
+	if w.private > 0 {
+		p.exclude(Exclusion{Reason: Private, Count: w.private})
 	}
 }
 

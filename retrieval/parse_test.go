@@ -14,7 +14,7 @@ import (
 
 func outline(doc Document) (list []string) {
 	for _, p := range split(&doc, 4096) {
-		list = append(list, fmt.Sprintf("%d %s: %s", p.line, p.section, doc.Text[p.start:p.end]))
+		list = append(list, fmt.Sprintf("%d %s: %s", p.line, sectionNames(doc.Headings)[p.section], doc.Text[p.start:p.end]))
 	}
 	return list
 }

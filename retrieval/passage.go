@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"hash/maphash"
 	"iter"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -12,41 +13,51 @@ import (
 // A passage is the unit that is ranked: a slice of one section. It holds all
 // that packing asks about its text, so a query never reads that.
 type passage struct {
-	section          string
 	start, end, line int32
+	section          int32 // how many headings its document has up to here
 	tokens           int32
+	wording          uint32 // equal for texts that differ only in spacing, and for few others
 	sum              [sha256.Size]byte
-	wording          uint64 // equal for texts that differ only in spacing
 }
 
-var wordingSeed = maphash.MakeSeed()
-
-func newPassage(text, section string, start, end, line int) passage {
+func newPassage(text string, start, end, line, section int) passage {
 	content := text[start:end]
 	return passage{
-		section, int32(start), int32(end), int32(line), int32(EstimateTokens(content)),
-		sha256.Sum256([]byte(content)), maphash.String(wordingSeed, strings.Join(strings.Fields(content), " ")),
+		int32(start), int32(end), int32(line), int32(section), int32(EstimateTokens(content)),
+		uint32(maphash.String(seed, respaced(content))), sha256.Sum256([]byte(content)),
 	}
+}
+
+func respaced(text string) string { return strings.Join(strings.Fields(text), " ") }
+
+// sectionNames returns the path of headings before the first, which is empty,
+// and after each.
+func sectionNames(headings []Heading) []string {
+	names := make([]string, 1, 1+len(headings))
+	var levels []int
+	var titles []string
+	for _, h := range headings {
+		above, _ := slices.BinarySearch(levels, h.Level)
+		levels, titles = append(levels[:above], h.Level), append(titles[:above], clip(h.Title))
+		names = append(names, clip(strings.Join(titles, " > ")))
+	}
+	return names
 }
 
 // split cuts a document into passages of at most limit bytes. Between them
 // they hold all its text but the space around them.
 func split(doc *Document, limit int) []passage {
 	s := splitter{text: doc.Text, limit: limit, line: 1}
-	var path []Heading
 	start := 0
 	for i, h := range doc.Headings {
 		// A heading with nothing under it but a subheading goes with that.
 		if i == 0 || h.Level <= doc.Headings[i-1].Level || strings.TrimSpace(doc.Text[doc.Headings[i-1].End:h.Start]) != "" {
-			s.section(start, h.Start, path)
+			s.cut(start, h.Start)
 			start = h.Start
 		}
-		for len(path) > 0 && path[len(path)-1].Level >= h.Level {
-			path = path[:len(path)-1]
-		}
-		path = append(path, h)
+		s.section++
 	}
-	s.section(start, len(doc.Text), path)
+	s.cut(start, len(doc.Text))
 	return s.passages
 }
 
@@ -55,18 +66,12 @@ type splitter struct {
 	limit    int
 	passages []passage
 
-	name          string // of the current section
-	line, counted int    // text[counted] is on that line
+	section       int // the current one
+	line, counted int // text[counted] is on that line
 }
 
-// section joins short paragraphs and cuts long ones.
-func (s *splitter) section(start, end int, path []Heading) {
-	titles := make([]string, len(path))
-	for i, h := range path {
-		titles[i] = clip(h.Title)
-	}
-	s.name = clip(strings.Join(titles, " > "))
-
+// cut divides a section. It joins short paragraphs and cuts long ones.
+func (s *splitter) cut(start, end int) {
 	target, scrap := s.limit/4, s.limit/32
 	at := start
 	for size := range s.pieces(s.text[start:end]) {
@@ -112,7 +117,7 @@ func (s *splitter) emit(start, end int) {
 	end = start + len(strings.TrimRightFunc(content, unicode.IsSpace))
 	s.line += strings.Count(s.text[s.counted:start], "\n")
 	s.counted = start
-	s.passages = append(s.passages, newPassage(s.text, s.name, start, end, s.line))
+	s.passages = append(s.passages, newPassage(s.text, start, end, s.line, s.section))
 }
 
 // paragraphEnd returns the offset after the first blank line.

@@ -24,21 +24,17 @@ type Hit struct {
 }
 
 // Search yields the hits for query within view, best first, with ties in the
-// order of compare. Taking more than expect of them costs another pass.
-func (ix *Index) Search(query string, view *View, expect int, compare func(x, y int) int) iter.Seq[Hit] {
-	return func(yield func(Hit) bool) {
+// order of compare. The first batch has up to expect of them, and each further
+// one costs another pass.
+func (ix *Index) Search(query string, view *View, expect int, compare func(x, y int) int) iter.Seq[[]Hit] {
+	return func(yield func([]Hit) bool) {
 		clauses := ix.plan(query, view)
 		if len(clauses) == 0 {
 			return
 		}
 		for k, done := min(max(expect, 1), view.count), 0; ; k, done = min(k*8, view.count), k {
 			hits := best(clauses, view, k, compare)
-			for _, hit := range hits[done:] {
-				if !yield(hit) {
-					return
-				}
-			}
-			if len(hits) < k || k == view.count {
+			if len(hits) == done || !yield(hits[done:]) || len(hits) < k || k == view.count {
 				return
 			}
 		}
@@ -48,7 +44,7 @@ func (ix *Index) Search(query string, view *View, expect int, compare func(x, y 
 // A clause is one term of a query.
 type clause struct {
 	term   string
-	list   *list
+	list   list
 	weight float32 // the limit of what it adds to a score
 	rest   float32 // the limit for it and all later clauses together
 }
@@ -56,18 +52,18 @@ type clause struct {
 // plan puts the weightiest terms first. The order depends on nothing but the
 // passages in view, so neither does the rounding of a score.
 func (ix *Index) plan(query string, view *View) []clause {
-	weights := terms.Query(query)
-	clauses := make([]clause, 0, len(weights))
-	for term, weight := range weights {
-		id, known := ix.ids[key(term)]
-		if !known {
-			continue
-		}
-		if n := float64(view.frequency(&ix.lists[id])); n > 0 {
-			idf := math.Log(1 + (float64(view.count)-n+0.5)/(n+0.5))
-			clauses = append(clauses, clause{term: term, list: &ix.lists[id], weight: weight * float32(idf) * (k1 + 1)})
+	wanted := terms.Query(query)
+	clauses := make([]clause, 0, len(wanted))
+	for _, term := range wanted {
+		if id, known := ix.ids[key(term.Text)]; known {
+			clauses = append(clauses, clause{term: term.Text, list: ix.lists[id], weight: term.Weight})
 		}
 	}
+	for i := range clauses {
+		c := &clauses[i]
+		c.weight *= view.rarity(&c.list) * (k1 + 1)
+	}
+	clauses = slices.DeleteFunc(clauses, func(c clause) bool { return c.weight == 0 })
 	slices.SortFunc(clauses, func(x, y clause) int {
 		return cmp.Or(cmp.Compare(y.weight, x.weight), strings.Compare(x.term, y.term))
 	})
@@ -79,15 +75,19 @@ func (ix *Index) plan(query string, view *View) []clause {
 	return clauses
 }
 
-func (v *View) frequency(l *list) int {
-	if v.count == len(v.lengths) {
-		return int(l.size)
+// rarity is the inverse document frequency, or zero if no passage of l is in view.
+func (v *View) rarity(l *list) float32 {
+	n := int(l.size)
+	if v.count < len(v.lengths) {
+		n = 0
+		for passage := range l.all() {
+			n += int(min(v.lengths[passage], 1))
+		}
 	}
-	n := 0
-	for passage := range l.all() {
-		n += int(min(v.lengths[passage], 1))
+	if n == 0 {
+		return 0
 	}
-	return n
+	return float32(math.Log(1 + (float64(v.count-n)+0.5)/(float64(n)+0.5)))
 }
 
 // A tally holds the scores of one search.

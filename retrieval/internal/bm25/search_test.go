@@ -30,10 +30,13 @@ func TestPruningChangesNothing(t *testing.T) {
 		}
 	}
 	writer.Close()
+	search := func(query string, expect int) []Hit {
+		return slices.Concat(slices.Collect(ix.Search(query, &view, expect, cmp.Compare))...)
+	}
 	for range 200 {
 		query := words(8)
-		want := slices.Collect(ix.Search(query, &view, view.Count(), cmp.Compare))
-		if got := slices.Collect(ix.Search(query, &view, 1+r.IntN(12), cmp.Compare)); !slices.Equal(got, want) {
+		want := search(query, view.Count())
+		if got := search(query, 1+r.IntN(12)); !slices.Equal(got, want) {
 			t.Fatalf("%q: %d hits differ from the %d of a full search", query, len(got), len(want))
 		}
 	}

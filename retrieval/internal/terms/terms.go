@@ -8,6 +8,7 @@ package terms
 import (
 	"iter"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -111,23 +112,31 @@ func appendWord(dst []Term, word string) []Term {
 // Query returns the terms of a question with their weights. English function
 // words count only if there is nothing else: sharing "the" with a question
 // does not make a passage evidence.
-func Query(text string) map[string]float32 {
-	content, function := map[string]float32{}, map[string]float32{}
-	var found []Term
+func Query(text string) []Term {
+	content := make([]Term, 0, 16)
+	var function []string
 	for token := range Tokens(text) {
-		weights := content
 		if isFunctionWord(token) {
-			weights = function
-		}
-		found = Append(found[:0], token)
-		for _, term := range found {
-			weights[term.Text] += term.Weight
+			function = append(function, token)
+		} else {
+			content = Append(content, token)
 		}
 	}
 	if len(content) == 0 {
-		return function
+		for _, token := range function {
+			content = Append(content, token)
+		}
 	}
-	return content
+	slices.SortStableFunc(content, func(a, b Term) int { return strings.Compare(a.Text, b.Text) })
+	merged := content[:0]
+	for _, term := range content {
+		if last := len(merged) - 1; last >= 0 && merged[last].Text == term.Text {
+			merged[last].Weight += term.Weight
+		} else {
+			merged = append(merged, term)
+		}
+	}
+	return merged
 }
 
 func stem(word string) string {
