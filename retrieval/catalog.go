@@ -1,6 +1,7 @@
 package retrieval
 
 import (
+	"cmp"
 	"hash/maphash"
 	"iter"
 )
@@ -11,6 +12,9 @@ type catalog struct {
 	// slots is a hash table by id, in a fifth of the room of a map. A slot is
 	// zero, or one more than the number of a document's first passage.
 	slots []int32
+	// mixed is false while the numbers are in the order of the ids, as one batch
+	// leaves them.
+	mixed bool
 }
 
 // A unit fills one cache line.
@@ -23,11 +27,12 @@ var seed = maphash.MakeSeed()
 
 // add gives a passage the next number. A document's are added together, in order.
 func (c *catalog) add(u unit) {
-	continues := c.last() == u.owner
-	if c.units = append(c.units, u); continues {
+	last, number := c.last(), int32(len(c.units))
+	if c.units = append(c.units, u); u.owner == last {
 		return
 	}
-	u.owner.first = int32(len(c.units) - 1)
+	u.owner.first = number
+	c.mixed = c.mixed || number > 0 && (last == nil || last.id > u.owner.id)
 	// Removed passages count, so there is always an empty slot to end a probe.
 	if len(c.units) < len(c.slots)/4*3 {
 		c.place(u.owner)
@@ -73,6 +78,14 @@ func (c *catalog) probe(id string, wanted func(*entry) bool) *int32 {
 }
 
 func (c *catalog) remove(e *entry) { clear(c.units[e.first:][:e.count]) }
+
+// compare orders passages by their document's id, then by position.
+func (c *catalog) compare(a, b int) int {
+	if !c.mixed {
+		return cmp.Compare(a, b)
+	}
+	return cmp.Or(cmp.Compare(c.units[a].owner.id, c.units[b].owner.id), cmp.Compare(a, b))
+}
 
 // documents yields each document once, in the order of its passages.
 func (c *catalog) documents() iter.Seq[*entry] {

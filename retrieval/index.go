@@ -181,7 +181,7 @@ func (ix *Index) Search(q Query) Result {
 	p := newPacker(q)
 	view := ix.viewFor(p)
 	// Two to spare, so that a duplicate does not cost a second pass.
-	for hits := range ix.terms.Search(q.Text, view, min(p.Top, view.Count())+2, ix.comparePassages) {
+	for hits := range ix.terms.Search(q.Text, view, min(p.Top, view.Count())+2, ix.catalog.compare) {
 		// Fetched in a loop of their own, their cache misses overlap.
 		matches := make([]match, 0, 16)
 		for _, hit := range hits {
@@ -215,9 +215,4 @@ func (ix *Index) viewFor(p *packer) *bm25.View {
 	p.result.Counts.Documents = ix.held.documents - withheld.denied - withheld.private
 	p.result.Counts.Passages = view.Count()
 	return view
-}
-
-func (ix *Index) comparePassages(a, b int) int {
-	units := ix.catalog.units
-	return cmp.Or(cmp.Compare(units[a].owner.id, units[b].owner.id), cmp.Compare(a, b))
 }

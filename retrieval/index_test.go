@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 )
@@ -126,6 +127,8 @@ func TestWordsAreFound(t *testing.T) {
 		{"елка", "ёлки", true},
 		{"ανθρωπος", "των ανθρώπων", true},
 		{"مكتبة", "في المَكْتَبَة", true},
+		{"کتاب", "کتاب\u200cها", true},
+		{"میشود", "می\u200cشود", true},
 		{"1948", "عام ١٩٤٨", true},
 		{"שלום", "שָׁלוֹם", true},
 		{"लड़का", "लड़कों ने", true},
@@ -201,6 +204,16 @@ func TestPackKeepsTheHostsRanking(t *testing.T) {
 	}
 	if part := r.Evidence[2]; !strings.HasSuffix(part.Content, "needle is here.") || !part.Quotes(Document{ID: "a", Text: long}) {
 		t.Errorf("a long candidate gave %+v", part)
+	}
+}
+
+func TestTextsThatShareAHashAreNoDuplicates(t *testing.T) {
+	p := newPacker(Query{})
+	for _, text := range []string{"a b", "c d", "c  d", "a\nb", "e"} {
+		p.offer(&match{entry: *newEntry(&Document{ID: text, Text: text}, time.Time{}), passage: passage{end: int32(len(text))}})
+	}
+	if r := p.finish(); sources(r) != "a b c d e" || r.Counts.Excluded[Duplicate] != 2 {
+		t.Errorf("got %+v", r)
 	}
 }
 

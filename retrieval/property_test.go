@@ -180,6 +180,11 @@ func TestHistoryDoesNotMatter(t *testing.T) {
 		if diff := cmp.Diff(fresh.Search(q), ix.Search(q)); diff != "" {
 			t.Fatal(diff)
 		}
+		for id, want := range held {
+			if got, ok := ix.Document(id); ok == (strings.TrimSpace(want.Text) == "") || ok && !got.equal(&want) {
+				t.Fatalf("%s is %+v, want %+v", id, got, want)
+			}
+		}
 	})
 }
 

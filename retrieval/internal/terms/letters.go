@@ -8,6 +8,9 @@ import (
 // tatweel only stretches an Arabic word.
 const tatweel = '\u0640'
 
+// nonJoiner stands between a Persian word and its prefix or ending.
+const nonJoiner = '\u200c'
+
 // vowelPoints are optional in Hebrew and Arabic, and usually left out.
 var vowelPoints = &unicode.RangeTable{R16: []unicode.Range16{
 	{Lo: 0x0591, Hi: 0x05bd, Stride: 1},

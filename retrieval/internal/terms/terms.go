@@ -61,8 +61,12 @@ type Term struct {
 
 // Append adds the terms of a token to dst.
 func Append(dst []Term, token string) []Term {
-	if first, _ := utf8.DecodeRuneInString(token); isUnspaced(first) {
+	first, _ := utf8.DecodeRuneInString(token)
+	if isUnspaced(first) {
 		return append(dst, Term{token, 1})
+	}
+	if strings.ContainsRune(token, nonJoiner) && unicode.Is(unicode.Arabic, first) {
+		return appendPersian(dst, token)
 	}
 	word := normalize(token)
 	if !strings.ContainsFunc(word, unicode.IsLetter) {
@@ -72,6 +76,19 @@ func Append(dst []Term, token string) []Term {
 	// their parts.
 	for part := range strings.FieldsFuncSeq(strings.TrimSuffix(word, "'s"), unicode.IsPunct) {
 		dst = appendWord(dst, part)
+	}
+	return dst
+}
+
+// appendPersian adds the parts of a word that has non-joiners, and with less
+// weight the whole, as some people type it.
+func appendPersian(dst []Term, token string) []Term {
+	parts := strings.FieldsFunc(token, func(r rune) bool { return r == nonJoiner })
+	for _, part := range parts {
+		dst = Append(dst, part)
+	}
+	for _, whole := range Append(nil, strings.Join(parts, "")) {
+		dst = append(dst, Term{whole.Text, whole.Weight / 4})
 	}
 	return dst
 }
@@ -100,8 +117,8 @@ func appendWord(dst []Term, word string) []Term {
 		prefix := strings.TrimRightFunc(string(letters[:min(len(letters), indicLetters)]), unicode.IsMark)
 		dst = append(dst, Term{prefixMark + prefix, 1})
 	case len(letters) < prefixLetters:
-	case unicode.Is(unicode.Latin, letters[0]):
-		// At full weight it would undo what the English stemmer tells apart.
+	case unicode.In(letters[0], unicode.Latin, unicode.Cyrillic):
+		// At full weight it would undo what the stemmer tells apart.
 		dst = append(dst, Term{prefixMark + string(letters[:prefixLetters]), 0.5})
 	default:
 		dst = append(dst, Term{prefixMark + string(letters[:prefixLetters]), 1})
