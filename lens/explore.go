@@ -18,7 +18,7 @@ import (
 // A Question asks [Lens.Explore] for evidence.
 type Question struct {
 	// Query has the text, and may have budgets and an access filter. With a model,
-	// its Provider is that model's boundary, unless it is set to remote.
+	// its Boundary is that model's, unless it is set to remote.
 	retrieval.Query
 	// Candidates, if not nil, are the hits of the host's own search, in its order.
 	// They take the place of [Config.Corpus].
@@ -61,7 +61,7 @@ func (l *Lens) SearchTool(description string, q retrieval.Query) Tool {
 			return nil, err
 		}
 		q := q
-		q.Text, q.Provider = in.Query, stricter(q.Provider, info)
+		q.Text, q.Boundary = in.Query, stricter(q.Boundary, info)
 		q.Top, q.MaxBytes = cmp.Or(q.Top, 5), cmp.Or(q.MaxBytes, info.ContextChars*3/5)
 		x, err := l.on(Job(ctx).URL).Explore(ctx, Question{Query: q, EvidenceOnly: true})
 		for _, r := range x.Evidence {
@@ -111,7 +111,7 @@ func (l *Lens) explore(ctx context.Context, x *Exploration, q Question) (err err
 	} else {
 		x.Result = l.corpus.Search(q.Query)
 	}
-	trace.Record(ctx, l.retrieved(x.Result, q.Provider))
+	trace.Record(ctx, l.retrieved(x.Result, q.Boundary))
 	switch {
 	case err != nil:
 		return err
@@ -158,7 +158,7 @@ func fit(q retrieval.Query, info model.Info, fixed int) (retrieval.Query, error)
 	if room < 4*each {
 		return q, errors.New("lens: the question leaves no room for evidence in the model's context")
 	}
-	q.Provider, q.Top = stricter(q.Provider, info), min(cmp.Or(q.Top, 10), room/(4*each))
+	q.Boundary, q.Top = stricter(q.Boundary, info), min(cmp.Or(q.Top, 10), room/(4*each))
 	room -= max(q.Top, 0) * each
 	q.MaxBytes = min(cmp.Or(q.MaxBytes, room), room)
 	return q, nil

@@ -51,7 +51,7 @@ func TestExploreKeepsToTheModelsBoundaryAndContext(t *testing.T) {
 		script.Info = model.Info{Boundary: boundary, ContextChars: 2000}
 		w.UseModel(script)
 		q := about("tea")
-		q.Provider, q.Top = retrieval.OnDevice, 40
+		q.Boundary, q.Top = retrieval.OnDevice, 40
 		x, read := must(w.Explore(w.ctx, q)), script.Jobs()[0].Input
 		w.equal([]any{strings.Contains(read, "SECRET"), len(read) <= 1500, strings.Count(read, "source=[")}, []any{sees, true, len(x.Evidence)})
 	}

@@ -29,7 +29,7 @@ func (w *withheld) add(q *Query, doc *Document) bool {
 	switch {
 	case q.Allow != nil && !q.Allow(*doc):
 		w.denied++
-	case doc.Private && !q.Provider.local():
+	case doc.Private && !q.Boundary.local():
 		w.private++
 	default:
 		return false
@@ -49,7 +49,7 @@ func (o *Options) admit(doc *Document, held *load) ([]passage, *Exclusion) {
 	switch {
 	case held.documents >= o.MaxDocuments:
 		return nil, exclude(doc.ID, CorpusLimit, "past the limit of %d documents", o.MaxDocuments)
-	case doc.size() > o.MaxBytes-held.bytes:
+	case doc.size() > o.MaxCorpusBytes-held.bytes:
 		return nil, o.pastBytes(doc.ID)
 	}
 	passages := split(doc, o.MaxPassageBytes)
@@ -86,7 +86,7 @@ func (o *Options) tooLarge(id string) *Exclusion {
 }
 
 func (o *Options) pastBytes(id string) *Exclusion {
-	return exclude(id, CorpusLimit, "past the limit of %d bytes in all", o.MaxBytes)
+	return exclude(id, CorpusLimit, "past the limit of %d bytes in all", o.MaxCorpusBytes)
 }
 
 func (d *Document) size() int { return len(d.Title) + len(d.Text) }

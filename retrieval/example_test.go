@@ -19,7 +19,7 @@ func Example() {
 		log.Fatal(err, excluded)
 	}
 
-	found := index.Search(retrieval.Query{Text: "when is my card refunded?", Provider: retrieval.Remote})
+	found := index.Search(retrieval.Query{Text: "when is my card refunded?", Boundary: retrieval.Remote})
 	for _, record := range found.Evidence {
 		fmt.Printf("%s: %s\n", record.SourceID, record.Content)
 	}

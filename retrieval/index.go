@@ -208,7 +208,7 @@ func (ix *Index) viewFor(p *packer) *bm25.View {
 				e.hide(view)
 			}
 		}
-	case !p.Provider.local():
+	case !p.Boundary.local():
 		view, withheld.private = &ix.public, ix.private
 	}
 	p.withhold(withheld)

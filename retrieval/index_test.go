@@ -56,7 +56,7 @@ func TestBoundaryOfTheIndex(t *testing.T) {
 	}{
 		"documents":     {Options{MaxDocuments: 2}, []Document{c, b, a}, "a b", "c:corpus-limit"},
 		"passages":      {Options{MaxPassages: 1}, []Document{c, b, a}, "a", "b:corpus-limit c:corpus-limit"},
-		"bytes":         {Options{MaxBytes: 16}, []Document{c, b, a}, "a b", "c:corpus-limit"},
+		"bytes":         {Options{MaxCorpusBytes: 16}, []Document{c, b, a}, "a b", "c:corpus-limit"},
 		"one too large": {Options{MaxDocumentBytes: 8}, []Document{a, {ID: "b", Title: "t", Text: b.Text}}, "a", "b:too-large"},
 		"hashes": {docs: []Document{
 			{ID: "a", Text: a.Text, Hash: Hash(a.Text)},
@@ -74,7 +74,7 @@ func TestBoundaryOfTheIndex(t *testing.T) {
 		"a page about one": {docs: []Document{{ID: "a", Text: "Its first word is -----BEGIN PRIVATE KEY-----."}}, found: "a"},
 	} {
 		ix, excluded := indexOf(t, &test.opts, test.docs...)
-		if found := sources(ix.Search(Query{Text: "word", Provider: OnDevice})); found != test.found || reasons(excluded) != test.refused {
+		if found := sources(ix.Search(Query{Text: "word", Boundary: OnDevice})); found != test.found || reasons(excluded) != test.refused {
 			t.Errorf("%s: found %q and refused %q, want %q and %q", name, found, reasons(excluded), test.found, test.refused)
 		}
 	}
@@ -88,7 +88,7 @@ func TestPrivateStaysLocal(t *testing.T) {
 		Remote: ":private", "": ":private", "On-Device": ":private",
 	} {
 		for _, allow := range []func(Document) bool{nil, func(Document) bool { return true }} {
-			q := Query{Text: "word", Provider: provider, Allow: allow}
+			q := Query{Text: "word", Boundary: provider, Allow: allow}
 			for _, r := range []Result{ix.Search(q), Pack(q, []Candidate{{Document: doc}}, nil)} {
 				if got := sources(r) + reasons(r.Excluded); got != want {
 					t.Errorf("provider %q: got %q, want %q", provider, got, want)
@@ -118,6 +118,7 @@ func TestWordsAreFound(t *testing.T) {
 		{"office", "oﬃce", true},
 		{"gpu", "ＧＰＵ", true},
 		{"hyphen", "hy\u00adphen", true},
+		{"failed", "\x1b[1;31mFAILED\x1b[0m", true},
 		{"eau", "l’eau", true},
 		{"size", "max_size", true},
 		{"istanbul", "İstanbul'da", true},

@@ -14,7 +14,7 @@ type Options struct {
 	MaxDocumentBytes int // of one file or document: 16 MiB, and under 2 GiB
 	MaxDocuments     int // in all: 1,000,000
 	MaxPassages      int // in all: 1,000,000, and at most 8,388,608
-	MaxBytes         int // in all: 1 GiB
+	MaxCorpusBytes   int // in all: 1 GiB
 	// MaxPassageBytes is the longest passage: 4 KiB, and at least 16 bytes.
 	// Short paragraphs are joined up to a quarter of it.
 	MaxPassageBytes int
@@ -40,7 +40,7 @@ func (o *Options) orDefaults() Options {
 	out.MaxDocuments = cmp.Or(out.MaxDocuments, 1_000_000)
 	// Removed passages keep their numbers until the index is compacted.
 	out.MaxPassages = min(cmp.Or(out.MaxPassages, 1_000_000), bm25.MaxPassages/2)
-	out.MaxBytes = cmp.Or(out.MaxBytes, 1<<30)
+	out.MaxCorpusBytes = cmp.Or(out.MaxCorpusBytes, 1<<30)
 	out.MaxPassageBytes = max(cmp.Or(out.MaxPassageBytes, 4<<10), 16)
 	out.Include = slices.Clone(out.Include)
 	if out.Progress == nil {

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -84,8 +86,13 @@ func takeFrontMatter(doc *Document) error {
 		return nil
 	}
 	marked := false
-	for key, value := range fields {
-		if strings.EqualFold(strings.TrimSpace(key), "private") {
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		switch value := fields[key]; strings.ToLower(strings.TrimSpace(key)) {
+		case "title":
+			doc.Title = value.Value
+		case "url":
+			doc.URL = value.Value
+		case "private":
 			var private *bool
 			if value.Decode(&private) != nil || private == nil {
 				return errors.New(`"private" in its front matter must be true or false`)
@@ -96,7 +103,6 @@ func takeFrontMatter(doc *Document) error {
 	if !marked && saysPrivate.MatchString(match[1]) {
 		return errors.New(`"private" in its front matter must be a key at the top level`)
 	}
-	doc.Title, doc.URL = cmp.Or(fields["title"].Value, fields["Title"].Value), fields["url"].Value
 	blank := []byte(match[0])
 	for i, c := range blank {
 		if c != '\n' {
@@ -110,10 +116,10 @@ func takeFrontMatter(doc *Document) error {
 // maxBadLines is how many of a file's faults are listed one by one.
 const maxBadLines = 100
 
-// ParseLines reads JSON Lines, a document a line: "_id" and "text", and
+// ParseJSONLines reads JSON Lines, a document a line: "_id" and "text", and
 // optionally "title", "url", "contentHash" and "private". A line that cannot be
 // read is an exclusion under the file's name.
-func ParseLines(name string, data []byte) ([]Document, []Exclusion) {
+func ParseJSONLines(name string, data []byte) ([]Document, []Exclusion) {
 	var docs []Document
 	var excluded []Exclusion
 	for row, err := range textfile.Rows(data) {

@@ -20,7 +20,7 @@ func outline(doc Document) (list []string) {
 }
 
 func TestMarkdownSections(t *testing.T) {
-	const file = "---\ntitle: Guide\nurl: https://a.example/g\n---\nIntro.\n\n# One\n## Two ##\n```sh\n# a comment\n```\n\nThree\n-----\nText.\n# Four\n- a\n  - ```\n    # b\n> # c\n"
+	const file = "---\ntitle: Guide\nURL: https://a.example/g\n---\nIntro.\n\n# One\n## Two ##\n```sh\n# a comment\n```\n\nThree\n-----\nText.\n# Four\n- a\n  - ```\n    # b\n> # c\n"
 	doc, err := ParseMarkdown([]byte(file))
 	want := []string{
 		"5 : Intro.",
@@ -95,8 +95,8 @@ func TestFrontMatterFailsClosed(t *testing.T) {
 	}
 }
 
-func TestParseLines(t *testing.T) {
-	docs, excluded := ParseLines("f", []byte(strings.Join([]string{
+func TestParseJSONLines(t *testing.T) {
+	docs, excluded := ParseJSONLines("f", []byte(strings.Join([]string{
 		`{"_id": "a", "title": "T", "text": "x", "url": "u", "contentHash": "h", "Private": true, "id": 3, "metadata": {}}`,
 		`{"_id": 12345678901234567890, "title": "Only a title", "text": null}`,
 		`{"_id": "c", "text": "cut \ud83d"}`,
@@ -108,6 +108,8 @@ func TestParseLines(t *testing.T) {
 		`{"_id": ["zzsecret"], "text": "x"}`,
 		"{\"_id\": \"j\", \"text\": \"zzsecret\xe9\"}",
 		`null`,
+		`[`,
+		`{"_id": "m", "text": "zzsecret"},`,
 	}, "\n")))
 	want := []Document{
 		{ID: "a", Title: "T", Text: "x", URL: "u", Hash: "h", Private: true},
@@ -127,12 +129,14 @@ func TestParseLines(t *testing.T) {
 		`line 9: "_id" must be a string or a number`,
 		`line 10: not UTF-8 text; save the file as UTF-8`,
 		`line 11: not one whole JSON object`,
+		`line 12: written as a JSON array; put one object on each line, with no brackets or commas between`,
+		`line 13: written as a JSON array; put one object on each line, with no brackets or commas between`,
 	}
 	if diff := cmp.Diff(want, docs) + cmp.Diff(wantDetails, details); diff != "" {
 		t.Error(diff)
 	}
 
-	_, excluded = ParseLines("f", []byte(strings.Repeat("?\n", 1000)))
+	_, excluded = ParseJSONLines("f", []byte(strings.Repeat("?\n", 1000)))
 	if len(excluded) != maxBadLines+1 || excluded[maxBadLines].Count != 1000-maxBadLines {
 		t.Errorf("1,000 bad lines gave %d exclusions", len(excluded))
 	}
@@ -211,7 +215,7 @@ func FuzzAnyFileIsReadOrRefused(f *testing.F) {
 				t.Fatalf("headings %v", doc.Headings)
 			}
 			ix, _ := indexOf(t, &Options{MaxPassageBytes: 16}, doc)
-			for _, record := range ix.Search(Query{Text: file, Provider: OnDevice}).Evidence {
+			for _, record := range ix.Search(Query{Text: file, Boundary: OnDevice}).Evidence {
 				if !record.Quotes(doc) {
 					t.Fatalf("no quote: %+v", record)
 				}

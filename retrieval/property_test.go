@@ -43,13 +43,13 @@ var (
 
 	anyOptions = rapid.Custom(func(t *rapid.T) *Options {
 		return &Options{
-			MaxDocuments: limit(t, 20), MaxPassages: limit(t, 60), MaxBytes: limit(t, 1000),
+			MaxDocuments: limit(t, 20), MaxPassages: limit(t, 60), MaxCorpusBytes: limit(t, 1000),
 			MaxDocumentBytes: limit(t, 200), MaxPassageBytes: limit(t, 100),
 		}
 	})
 	anyQuery = rapid.Custom(func(t *rapid.T) Query {
 		return Query{
-			Text: "cat " + anyText.Draw(t, "query"), Provider: rapid.SampledFrom([]Boundary{"", Remote, OnDevice, ThisMachine}).Draw(t, "provider"),
+			Text: "cat " + anyText.Draw(t, "query"), Boundary: rapid.SampledFrom([]Boundary{"", Remote, OnDevice, ThisMachine}).Draw(t, "provider"),
 			Top: limit(t, 8), MaxSectionBytes: limit(t, 100), MaxBytes: limit(t, 300), MaxTokens: limit(t, 80),
 		}
 	})
@@ -112,7 +112,7 @@ func TestExcludedTextHasNoEffect(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		clean, q := anyDocuments.Draw(t, "docs"), anyQuery.Draw(t, "query")
 		opts := &Options{MaxDocumentBytes: 1000, MaxPassageBytes: limit(t, 100)}
-		q.Text, q.Provider = q.Text+" "+mark, Remote
+		q.Text, q.Boundary = q.Text+" "+mark, Remote
 		all := slices.Clone(clean)
 		for i, doc := range anyDocuments.Draw(t, "marked") {
 			doc.ID, doc.Title, doc.Text, doc.Private = fmt.Sprint(doc.ID, "-", i), mark, doc.Text+" "+mark, false
@@ -144,7 +144,7 @@ func TestExcludedTextHasNoEffect(t *testing.T) {
 			t.Fatalf("an excluded document changed the evidence:\n%s", diff)
 		}
 		// The control: a reader who may see them does.
-		if output, _ := json.Marshal(with.Search(Query{Text: mark, Provider: OnDevice})); strings.Contains(string(output), mark) {
+		if output, _ := json.Marshal(with.Search(Query{Text: mark, Boundary: OnDevice})); strings.Contains(string(output), mark) {
 			quoted++
 		}
 	})

@@ -68,7 +68,9 @@ var parsers = map[string]func([]byte) (Document, error){
 
 func extension(name string) string { return strings.ToLower(path.Ext(name)) }
 
-func isLines(name string) bool { return extension(name) == ".jsonl" || extension(name) == ".ndjson" }
+func isJSONLines(name string) bool {
+	return extension(name) == ".jsonl" || extension(name) == ".ndjson"
+}
 
 // keyName matches names, in lower case, that are given to keys and passwords.
 // A page such as secrets.md is about secrets; secrets.txt holds them.
@@ -120,7 +122,7 @@ func (w *walker) take(name string, entry fs.DirEntry) *Exclusion {
 	if w.excludes(KeyFile) && keyName.MatchString(strings.ToLower(path.Base(name))) {
 		return exclude(name, KeyFile, "is named like a file of keys or passwords")
 	}
-	if parsers[extension(name)] == nil && !isLines(name) {
+	if parsers[extension(name)] == nil && !isJSONLines(name) {
 		return exclude(name, Unsupported, "not .md, .txt, .html or .jsonl")
 	}
 	info, err := fs.Stat(w.fsys, name)
@@ -129,9 +131,9 @@ func (w *walker) take(name string, entry fs.DirEntry) *Exclusion {
 		return unreadable(name, err)
 	case !info.Mode().IsRegular(): // opening a pipe would block
 		return exclude(name, Unreadable, "not a regular file")
-	case info.Size() > int64(w.MaxDocumentBytes) && !isLines(name):
+	case info.Size() > int64(w.MaxDocumentBytes) && !isJSONLines(name):
 		return w.tooLarge(name)
-	case info.Size() > int64(w.MaxBytes-w.bytes):
+	case info.Size() > int64(w.MaxCorpusBytes-w.bytes):
 		return w.pastBytes(name)
 	}
 	w.files = append(w.files, &file{name: name, size: int(info.Size())})
@@ -193,8 +195,8 @@ func (f *file) read(fsys fs.FS) ([]byte, error) {
 
 func (f *file) parse(data []byte, baseURL string) {
 	now := time.Now().UTC()
-	if isLines(f.name) {
-		f.docs, f.excluded = ParseLines(f.name, data)
+	if isJSONLines(f.name) {
+		f.docs, f.excluded = ParseJSONLines(f.name, data)
 		for i := range f.docs {
 			doc := &f.docs[i]
 			doc.URL, doc.RetrievedAt = cmp.Or(doc.URL, address(baseURL, f.name, doc.ID)), now

@@ -91,7 +91,7 @@ func TestReadFSOptions(t *testing.T) {
 		{Options{}, "outside.md", "outside.md", ""},
 		{Options{MaxDocumentBytes: 4}, "n", "n/a b.md", TooLarge},
 		{Options{MaxDocumentBytes: 4}, "n", "row 1", ""},
-		{Options{MaxBytes: 20}, "n", "n/c.html", CorpusLimit},
+		{Options{MaxCorpusBytes: 20}, "n", "n/c.html", CorpusLimit},
 	} {
 		docs, excluded, err := ReadFS(t.Context(), folder, test.root, &test.opts)
 		read := slices.ContainsFunc(docs, func(d Document) bool { return d.ID == test.id })

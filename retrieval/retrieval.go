@@ -59,8 +59,8 @@ func (b Boundary) local() bool { return b == OnDevice || b == ThisMachine }
 // one admits nothing. Budgets count each record's title, section and content.
 type Query struct {
 	Text string
-	// Provider is the boundary of whoever will read the evidence.
-	Provider Boundary
+	// Boundary is that of whoever will read the evidence.
+	Boundary Boundary
 	// Allow, if set, is asked about every document before any is ranked. It must
 	// not change the document or call the index.
 	Allow func(Document) bool

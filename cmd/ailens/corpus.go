@@ -28,7 +28,7 @@ func (c *corpus) addFlags(cmd *cobra.Command) {
 	flags.IntVar(&c.opts.MaxDocuments, "max-documents", 1_000_000, "the most documents to index")
 	flags.IntVar(&c.opts.MaxPassages, "max-passages", 1_000_000, "the most passages to index")
 	flags.IntVar(&c.opts.MaxDocumentBytes, "max-document-bytes", 16<<20, "the largest document to index")
-	flags.IntVar(&c.opts.MaxBytes, "max-corpus-bytes", 1<<30, "the most to index in all")
+	flags.IntVar(&c.opts.MaxCorpusBytes, "max-corpus-bytes", 1<<30, "the most to index in all")
 }
 
 // fitTo keeps passages short enough for several to fit a model's context.

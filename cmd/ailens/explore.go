@@ -44,11 +44,11 @@ the best passages with their sources, and what it left out with the reason. With
 		Example: `  ailens explore --corpus docs how long does a grant last
   ailens explore --corpus corpus.jsonl --queries queries.jsonl --top 10 --json`,
 		RunE: func(cmd *cobra.Command, words []string) error {
-			if err := checkExploreFlags(cmd, e.query.Provider); err != nil {
+			if err := checkExploreFlags(cmd, e.query.Boundary); err != nil {
 				return err
 			}
 			if e.model.address != "" && !cmd.Flags().Changed("boundary") {
-				e.query.Provider = "" // the model's
+				e.query.Boundary = "" // the model's
 			}
 			questions, err := readQuestions(cmd.Context(), strings.Join(words, " "), queriesFile)
 			if err != nil {
@@ -63,7 +63,7 @@ the best passages with their sources, and what it left out with the reason. With
 	flags.IntVar(&e.query.MaxBytes, "max-bytes", 64<<10, "budget of evidence for a query")
 	flags.IntVar(&e.query.MaxTokens, "max-tokens", 16<<10, "the same in estimated tokens")
 	flags.IntVar(&e.query.MaxSectionBytes, "max-section-bytes", 8<<10, "the most evidence from one section")
-	flags.StringVar((*string)(&e.query.Provider), "boundary", string(retrieval.Remote),
+	flags.StringVar((*string)(&e.query.Boundary), "boundary", string(retrieval.Remote),
 		"`where` the evidence will be read: on-device, this-machine, or remote, which gets nothing private; with --model, by default where that is")
 	e.corpus.addFlags(cmd)
 	cobra.CheckErr(cmd.MarkFlagRequired("corpus"))

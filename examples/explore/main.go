@@ -38,7 +38,7 @@ func explore(ctx context.Context, question string) error {
 	if err != nil {
 		return err
 	}
-	found := index.Search(retrieval.Query{Text: question, Provider: retrieval.Remote, Top: 2, MaxTokens: 500})
+	found := index.Search(retrieval.Query{Text: question, Boundary: retrieval.Remote, Top: 2, MaxTokens: 500})
 
 	if len(found.Evidence) == 0 {
 		fmt.Println("no evidence")

@@ -65,8 +65,8 @@ func sciFactCorpus(dir string, passages int) (corpus, error) {
 	if err := errors.Join(err1, err2, err3); err != nil {
 		return corpus{}, err
 	}
-	abstracts, _ := retrieval.ParseLines("", abstractLines)
-	claims, _ := retrieval.ParseLines("", claimLines)
+	abstracts, _ := retrieval.ParseJSONLines("", abstractLines)
+	claims, _ := retrieval.ParseJSONLines("", claimLines)
 
 	r := rand.New(rand.NewPCG(1, 2))
 	c, sources := corpus{name: "SciFact text"}, map[string][]string{}

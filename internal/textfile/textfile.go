@@ -82,6 +82,9 @@ func parseRow(line []byte) (Row, error) {
 	if !utf8.Valid(line) {
 		return Row{}, errEncoding
 	}
+	if line[0] == '[' || bytes.HasSuffix(line, []byte("},")) {
+		return Row{}, errors.New("written as a JSON array; put one object on each line, with no brackets or commas between")
+	}
 	var fields struct {
 		Row
 		ID jsontext.Value `json:"_id"`

@@ -113,7 +113,7 @@ func (h *host) explore(ctx context.Context, in struct {
 	}
 	s := p.lens.NewSession()
 	s.Select(content)
-	query := retrieval.Query{Text: in.Question, Top: 5, Provider: retrieval.OnDevice}
+	query := retrieval.Query{Text: in.Question, Top: 5, Boundary: retrieval.OnDevice}
 	x, _ := s.Explore(ctx, lens.Question{Query: query, EvidenceOnly: in.EvidenceOnly, Chunk: func(text string) { update(text) }})
 	v := h.viewOf(s)
 	for _, exclusion := range refused {

@@ -28,6 +28,9 @@ import (
 // or Russian from Ukrainian. No word has the mark.
 const prefixMark = "*"
 
+// terminalColor is left in saved logs, where it would cling to the next word.
+var terminalColor = regexp.MustCompile(`\x1b\[[0-9;]*[mK]`)
+
 var syllable = regexp.MustCompile(`^[b-df-hj-np-tv-xz]*[aeiouy]+[b-df-hj-np-tv-xz]*$`)
 
 // maxStemBytes keeps hashes and encoded data from the stemmers, which copy the
@@ -38,6 +41,10 @@ const maxStemBytes = 64
 // characters where a script has no spaces. [Append] gives each one's terms.
 func Tokens(text string) iter.Seq[string] {
 	return func(yield func(string) bool) {
+		text := text
+		if strings.Contains(text, "\x1b[") {
+			text = terminalColor.ReplaceAllString(text, "")
+		}
 		for text != "" {
 			var spaced, run string
 			spaced, run, text = cutUnspaced(text)
