@@ -173,6 +173,13 @@ func TestPageTools(t *testing.T) {
 	r.page.want(`$("#name").value`, "Ada")
 	contains(t, r.approveAndResume(r.act("evaluate", `{"expression": "++clicks + 41"}`)).Result, "42")
 	contains(t, r.approveAndResume(r.act("evaluate", `{"expression": "nothing"}`)).Result, "failed", "ReferenceError")
+	for expression, result := range map[string]string{
+		"window": "(Window) cannot be written", "buy": "button#buy", "Symbol('s')": "Symbol(s)", "null": "null", "let a": "undefined",
+		"Promise.resolve({a: [1]})": `{"a":[1]}`, "'use strict'; (function () { return typeof this })()": "undefined",
+	} {
+		v := r.approveAndResume(r.act("evaluate", fmt.Sprintf(`{"expression": %q}`, expression)))
+		contains(t, v.Status+v.Result, "completed", result)
+	}
 	held := r.act("evaluate", `{"expression": "++clicks"}`)
 	r.call("answer", map[string]any{"request": held.Card.ID, "reason": "no"})
 	r.refused(r.resume(held), "rejected")
@@ -212,8 +219,10 @@ func TestPageTools(t *testing.T) {
 	r.options.want(`chrome.storage.sync.get(null)`, "{}")
 	r.options.until(`await chrome.debugger.sendCommand({tabId: %d}, "Page.getFrameTree").then(() => false, () => true)`, r.tab)
 
-	contains(t, r.approveAndResume(r.act("click", r.element(`link "Next"`))).Status, "completed")
+	link := r.act("click", r.element(`link "Next"`))
+	contains(t, fmt.Sprint(r.approveAndResume(link)), "{completed")
 	r.page.until(`document.title === "Next"`)
+	contains(t, fmt.Sprint(r.resume(link)), "{completed", "already-consumed")
 	contains(t, r.approveAndResume(r.act("navigate", `{"url": "`+r.site.URL+`/"}`)).Status, "completed")
 	r.page.until(`location.pathname === "/" && document.readyState === "complete"`)
 

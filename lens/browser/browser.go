@@ -23,7 +23,6 @@ import (
 	"time"
 
 	"github.com/ailens/ailens/authority"
-	"github.com/ailens/ailens/authority/coordinator"
 	"github.com/ailens/ailens/lens"
 	"github.com/ailens/ailens/lens/model"
 	"github.com/ailens/ailens/policy"
@@ -107,7 +106,6 @@ type host struct {
 	Config
 	peer     *peer
 	requests *authority.Authority
-	jobs     *coordinator.Coordinator // only to withdraw
 	worker   worker
 	settings atomic.Pointer[settings] // nil until the extension has said hello
 
@@ -124,7 +122,6 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, cfg Config) error {
 	}
 	h := &host{Config: cfg, peer: &peer{out: out, gone: make(chan struct{})}, tabs: map[int]*tab{}}
 	h.requests = authority.New(cfg.Store, &authority.Options{Approvers: cfg.Approvers})
-	h.jobs = coordinator.New(h.requests)
 	h.worker = worker{h.peer, cmp.Or(cfg.CreateTimeout, time.Minute)}
 	h.Models = append([]Choice[model.Worker]{{ownModel, h.worker}}, cfg.Models...)
 

@@ -145,19 +145,23 @@ func (h *host) resume(ctx context.Context, in onRequest, _ func(any)) (view, err
 		return view{}, err
 	}
 	var v view
-	if req.State.Open() || req.State.Started() {
-		v, err = h.gate(ctx, in.Tab, func(s *lens.Session) (lens.Result, error) { return s.Resume(ctx, req.ID) })
-	}
-	req, failed := h.request(context.WithoutCancel(ctx), req.ID)
-	if failed != nil || req.State.Open() && err != nil {
-		return v, cmp.Or(err, failed)
-	}
-	if v.Card = new(views.CardOf(req)); v.Run == nil && !req.State.Open() { // its page may be gone
-		v.Mode, v.Status, v.Result, v.Error = lens.ModeAct, lens.Refused, "", faultOf(req.Err())
-		if req.State.Started() {
-			v.Error = faultOf(authority.ErrConsumed)
+	if req.State.Open() {
+		var unreached error
+		v, unreached = h.gate(ctx, in.Tab, func(s *lens.Session) (lens.Result, error) { return s.Resume(ctx, req.ID) })
+		if req, err = h.request(context.WithoutCancel(ctx), req.ID); err != nil || req.State.Open() && unreached != nil {
+			return v, cmp.Or(unreached, err)
 		}
 	}
+	if v.Run == nil && !req.State.Open() { // it has ended, perhaps with its page
+		l, err := h.offPage(req, h.tab(in.Tab).log.add)
+		if err != nil {
+			return v, err
+		}
+		s := l.NewSession()
+		_, _ = s.Resume(ctx, req.ID) // its error is in the view
+		v = h.viewOf(s)
+	}
+	v.Card = new(views.CardOf(req))
 	return v, nil
 }
 

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/ailens/ailens/lens/model"
@@ -146,21 +147,21 @@ func (f frame) say(text string) {
 
 // The echo model cannot write a plan, so a scripted one stands behind a server.
 func TestAssistant(t *testing.T) {
-	var buy string
+	var buy atomic.Value // the server's goroutine reads it
 	script := new(modeltest.Script)
 	script.Answer = func(job model.Job) (string, error) {
 		switch {
 		case job.Schema == nil:
 			return "Done " + markup, nil
 		case strings.HasSuffix(job.Input, "buy one"):
-			return `{"message": "I will press Buy.", "calls": [{"name": "click", "arguments": ` + buy + `}], "then": "answer"}`, nil
+			return `{"message": "I will press Buy.", "calls": [{"name": "click", "arguments": ` + buy.Load().(string) + `}], "then": "answer"}`, nil
 		}
 		return `{"message": "", "calls": [], "then": "answer"}`, nil
 	}
 	server := httptest.NewServer(script)
 	defer server.Close()
 	r := newRig(t, rigOptions{site: shopSite(), install: []string{"--model", server.URL, "--model-name", "scripted"}})
-	buy = r.element(`button "Buy`)
+	buy.Store(r.element(`button "Buy`))
 	panel := r.panel()
 	panel.set("#model select", "scripted")
 	panel.sees("#model .badge", "this-machine")
@@ -178,6 +179,17 @@ func TestAssistant(t *testing.T) {
 	panel.until(`$(".turn:last-child .ended")`)
 	panel.want(`document.images.length`, "0")
 	r.page.want("clicks", "1")
+
+	t.Log("a reload voids a call, and the model is told so")
+	panel.say("buy one")
+	panel.sees(".approval", "awaiting approval")
+	r.visit("/")
+	panel.until(`document.querySelectorAll(".turn .ended").length === 3`)
+	last := func() string { return script.Jobs()[len(script.Jobs())-1].Input }
+	contains(t, last(), "revoked")
+	lacks(t, last(), "worker-unavailable")
+	r.page.want("clicks", "0")
+
 	panel.say("/help")
 	panel.sees(".log", "/summarize")
 	panel.press("Past chats")
@@ -190,7 +202,6 @@ func TestAssistant(t *testing.T) {
 
 	t.Log("DevTools asks about a request, or an element")
 	window, o := r.devtools()
-	last := func() string { return script.Jobs()[len(script.Jobs())-1].Input }
 	r.page.eval(`fetch("/next?token=hunter5", {headers: {Authorization: "hunter6"}}).then((r) => r.text())`)
 	o.until(`[...$("#about").options].some((option) => option.selected = option.text.endsWith("/next"))`)
 	o.say("what is this")

@@ -10,10 +10,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/internal/origin"
 	"github.com/ailens/ailens/lens"
 	"github.com/ailens/ailens/lens/assistant"
 	"github.com/ailens/ailens/lens/internal/views"
+	"github.com/ailens/ailens/trace"
 )
 
 // A place is what a tab shows. The browser names each document that it loads, so a
@@ -126,7 +128,7 @@ func (h *host) open(ctx context.Context, id int, adjust ...func(*lens.Config)) (
 	s := h.settings.Load()
 	cfg := lens.Config{
 		Store: h.Store, Approvers: h.Approvers, Corpus: h.Corpus, OnEvent: p.tab.log.add,
-		Target: fmt.Sprintf("tab %d, document %s", p.Tab, p.Document),
+		Target: fmt.Sprint("tab ", p.Tab),
 		Screen: func(tool string, args any) lens.Screening { return p.screen(ctx, tool, args) },
 	}
 	var errs [3]error
@@ -175,20 +177,25 @@ func (p *page) hold(ctx context.Context, res lens.Result) error {
 	return nil
 }
 
-// void ends a request unless it has started. It then reads that end, which would
-// otherwise be kept as the answer to the next identical call.
+// void withdraws a request, but leaves one that has started to end by itself.
 func (h *host) void(ctx context.Context, id string) error {
 	ctx = context.WithoutCancel(ctx)
 	req, err := h.requests.Get(ctx, id)
-	if err == nil && req.State.Open() {
-		if err = h.jobs.Cancel(ctx, id); err == nil {
-			req, err = h.requests.Get(ctx, id)
-		}
+	if err != nil || req.State.Started() {
+		return err
 	}
-	if err == nil && !req.State.Started() {
-		_, err = h.requests.Wait(ctx, id)
+	l, err := h.offPage(req, nil)
+	if err != nil {
+		return err
 	}
-	return err
+	return l.Withdraw(ctx, id)
+}
+
+// offPage returns a Lens for a request whose page may be gone. It has no tools, so it
+// can only withdraw the request, or tell how it ended.
+func (h *host) offPage(req authority.Request, onEvent func(trace.Event)) (*lens.Lens, error) {
+	tab, _, _ := strings.Cut(req.Target, within)
+	return lens.New(lens.Config{Store: h.Store, Target: tab, OnEvent: onEvent})
 }
 
 // holds reports whether this process has watched over a request since it was made.

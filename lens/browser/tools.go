@@ -22,6 +22,8 @@ const (
 	webMCP = "webmcp_"
 	// toolError names the extension's errors that leave no doubt about what happened.
 	toolError = "ToolError"
+	// within joins the parts of a target, as lens does: a tab, its document and an element.
+	within = " › "
 )
 
 // A step is one thing for the extension to do in one document.
@@ -47,7 +49,8 @@ func (p *page) ownTools() []lens.Tool {
 				InputSchema: fmt.Appendf(nil, `{"type":"object","additionalProperties":false,"properties":{%s},"required":%s}`, properties, needed),
 			},
 			Run: func(ctx context.Context, args json.RawMessage) (json.RawMessage, error) {
-				return p.perform(ctx, "tool."+name, step{Args: args, Element: lens.PartOf(lens.Job(ctx).Effect)}, readOnly)
+				_, element, _ := strings.Cut(lens.PartOf(lens.Job(ctx).Effect), within)
+				return p.perform(ctx, "tool."+name, step{Args: args, Element: element}, readOnly)
 			},
 		}
 	}
@@ -123,8 +126,16 @@ func (h *host) switchedOff(tool string) bool {
 	return slices.Contains(h.settings.Load().Off, tool)
 }
 
-// screen finds out what a call's arguments lead to, each time that it is decided.
+// screen aims a call at the document. That is a part of the target, and not the Lens's
+// own, so that the tab's next Lens can still tell a chat what became of its call.
 func (p *page) screen(ctx context.Context, tool string, args any) lens.Screening {
+	s := p.resolve(ctx, tool, args)
+	s.Part = strings.TrimSuffix("document "+p.Document+within+s.Part, within)
+	return s
+}
+
+// resolve finds out what a call's arguments lead to, each time that it is decided.
+func (p *page) resolve(ctx context.Context, tool string, args any) lens.Screening {
 	members, _ := args.(map[string]any)
 	if p.host.switchedOff(tool) { // in the middle of a turn
 		return lens.Screening{Deny: "the tool is switched off"}

@@ -1,18 +1,18 @@
 // The debugger, attached to a tab only while it is needed. Chrome shows its banner for as long.
 
-import { locate, toolError } from "./inpage.js";
+import { confirm, toolError } from "./inpage.js";
 
 /** @import { Place } from "./inpage.js" */
 /**
  * @typedef {{id: number, uniqueId: string, origin: string, auxData: {isDefault: boolean, frameId: string}}} Context
- * @typedef {{type: string, value?: unknown, description?: string, unserializableValue?: string, objectId?: string}} Remote
+ * @typedef {{type: string, subtype?: string, value?: unknown, description?: string, unserializableValue?: string,
+ *   objectId?: string}} Remote
  * @typedef {{text: string, exception?: Remote, executionContextId?: number}} Thrown
  * @typedef {{result: Remote, exceptionDetails?: Thrown}} Evaluated
  * @typedef {{context: number, level: string, text: string}} Logged
  * @typedef {{ready: Promise<unknown>, users: number, idle: number, contexts: Context[], logged: Logged[]}} Attachment
  * @typedef {<Result>(method: string, params?: Record<string, unknown>) => Promise<Result>} Send
- * @typedef {{send: Send, frameId: string, page: Context, ours: Context, logged: Logged[],
- *   confirm: () => Promise<void>}} Debugging
+ * @typedef {{send: Send, at: Place, page: Context, ours: Context, logged: Logged[]}} Debugging
  */
 
 const IDLE_MS = 3000;
@@ -61,16 +61,12 @@ function attach(tabId) {
 
 /**
  * The debugger speaks to whatever a tab shows, granted or not. So work takes hold of something of one document, such
- * as a context or an element, and then calls confirm to learn that it is the right document.
+ * as a context or an element, and then calls confirm to learn that it is the right place.
  * @template Result
  * @param {Place} at @param {(debugging: Debugging) => Promise<Result>} work
  */
 export async function debugging(at, work) {
-	const confirm = async () => {
-		const now = await locate(at).catch(() => undefined);
-		if (now?.document !== at.document) throw toolError("The tab has gone to another page. Nothing was done.");
-	};
-	await confirm();
+	await confirm(at);
 	const tabId = at.tab;
 	const tab = attached.get(tabId) ?? attach(tabId);
 	const send = /** @type {Send} */ ((method, params) => chrome.debugger.sendCommand({ tabId }, method, params));
@@ -90,7 +86,7 @@ export async function debugging(at, work) {
 		const silence = new Promise((_, reject) => {
 			patience = setTimeout(reject, WORK_MS, new Error("The page did not answer."));
 		});
-		return await Promise.race([work({ send, frameId, page, ours, logged: tab.logged, confirm }), silence]);
+		return await Promise.race([work({ send, at, page, ours, logged: tab.logged }), silence]);
 	} finally {
 		clearTimeout(patience);
 		if (--tab.users === 0) {

@@ -4,9 +4,11 @@
 import { fault } from "./port.js";
 
 /**
- * @typedef {{tab: number, document: string, url: string}} Place
+ * @typedef {{tab: number, document: string, url: string, moves: number}} Place
  * @typedef {{name: string, description: string, schema?: object}} Offered
- * @typedef {typeof globalThis & {ailensSecret: (node: Element|null) => boolean}} World once it has been located
+ * @typedef {"password"|"perhaps"|""} Secrecy of a field. A password is out of reach, and "perhaps" keeps its value in.
+ * @typedef {typeof globalThis & {ailensSecret: (node: Element|null) => Secrecy, ailensAt: (at: Place) => boolean}} World
+ *   once it has been located
  * @typedef {{name: string, description: string, inputSchema?: object, window?: Window}} PageTool
  * @typedef {Document & {modelContext?: {getTools?(): Promise<PageTool[]>,
  *   executeTool(tool: PageTool, args: object): Promise<string|null>}}} ToolDocument
@@ -15,18 +17,28 @@ import { fault } from "./port.js";
 /** An error that leaves no doubt about what happened. @param {string} message */
 export const toolError = (message) => fault("ToolError", message);
 
+export const MOVED = "The tab has gone to another page. Nothing was done.";
+
 /**
- * Runs a function in one document, and in no other that has taken its place. It fails by returning {failed}.
+ * Runs a function in one document, and in no other that has taken its place. It fails by returning {failed}, or
+ * {moved} if it needs the same address too and ailensAt denies that.
  * @template Arg, Result
- * @param {Place} at @param {(arg: Arg) => Result} func @param {Arg} arg
+ * @param {Place} at @param {(arg: Arg, at: Place) => Result} func @param {Arg} arg
  */
 export async function inPage(at, func, arg) {
 	const target = { tabId: at.tab, documentIds: [at.document] };
-	const [injection] = await chrome.scripting.executeScript({ target, func, args: [arg], injectImmediately: true });
-	const result = /** @type {{value?: unknown, failed?: string}|null|undefined} */ (injection?.result);
+	const args = /** @type {[Arg, Place]} */ ([arg, { url: at.url, moves: at.moves }]);
+	const [injection] = await chrome.scripting.executeScript({ target, func, args, injectImmediately: true });
+	const result = /** @type {{value?: unknown, failed?: string, moved?: true}|null|undefined} */ (injection?.result);
 	if (!result) throw new Error("The page did not answer.");
-	if (result.failed) throw toolError(result.failed);
+	if (result.failed || result.moved) throw toolError(result.failed ?? MOVED);
 	return result.value;
+}
+
+/** Fails unless the tab is still at a place, and has been nowhere else. @param {Place} at */
+export async function confirm(at) {
+	const now = await locate(at).catch(() => undefined);
+	if (now?.document !== at.document || now.url !== at.url || now.moves !== at.moves) throw toolError(MOVED);
 }
 
 /** @param {{tab: number}} where */
@@ -42,18 +54,26 @@ export async function locate({ tab }) {
 }
 
 async function describeDocument() {
-	/** A "show password" button makes a text field of one, so each is remembered. */
+	/**
+	 * A "show password" button makes a text field of one, so each is remembered. Of those shown before the first look,
+	 * Chromium remembers: it checks no spelling in them, unless the page has its own say on spelling.
+	 */
 	const watchPasswords = () => {
 		const known = new WeakSet();
 		new MutationObserver((records) => {
 			for (const { target, oldValue } of records) if (oldValue?.toLowerCase() === "password") known.add(target);
 		}).observe(document, { subtree: true, attributeFilter: ["type"], attributeOldValue: true });
 		return (/** @type {Element|null} */ node) => {
-			if (!(node instanceof HTMLInputElement)) return false;
-			const named = node.type === "text" && /passw|pwd/i.test(`${node.name} ${node.id}`);
+			if (!(node instanceof HTMLInputElement)) return "";
+			const text = node.type === "text";
+			const named = text && /passw|pwd/i.test(`${node.name} ${node.id}`);
+			const was = text && !node.spellcheck && !node.closest("[spellcheck]") && node.getRootNode() === document;
 			const masked = /disc|circle|square/.test(getComputedStyle(node).getPropertyValue("-webkit-text-security"));
-			if (named || masked || node.matches('[type="password" i], [autocomplete*="password" i]')) known.add(node);
-			return known.has(node);
+			if (named || was || masked || node.matches('[type="password" i], [autocomplete*="password" i]')) known.add(node);
+			if (known.has(node)) return "password";
+			const said = [node.placeholder, node.ariaLabel, ...[...(node.labels ?? [])].map((label) => label.textContent)];
+			const doubt = !node.spellcheck || node.hasAttribute("spellcheck") || /pass(w|phrase|code)/i.test(said.join());
+			return text && doubt ? "perhaps" : "";
 		};
 	};
 	/** Every document of the console's origin can read its secret, and approve with that. */
@@ -74,6 +94,7 @@ async function describeDocument() {
 			if (moves.url !== location.href) moves.count++;
 			moves.url = location.href;
 		});
+		/** @type {World} */ (globalThis).ailensAt = (at) => at.url === location.href && at.moves === moves.count;
 	}
 	/** @type {World} */ (globalThis).ailensSecret ??= watchPasswords();
 	const context = /** @type {ToolDocument} */ (document).modelContext;
@@ -113,9 +134,10 @@ export function query(selector) {
 	copy.documentElement.replaceWith(copy.importNode(document.documentElement, true));
 	const fields = document.querySelectorAll("input");
 	for (const [i, twin] of copy.querySelectorAll("input").entries()) {
-		if (/** @type {World} */ (globalThis).ailensSecret(fields[i])) twin.remove();
+		const secrecy = /** @type {World} */ (globalThis).ailensSecret(fields[i]);
+		if (secrecy === "password") twin.remove();
+		else if (secrecy || twin.type === "hidden") twin.removeAttribute("value");
 	}
-	for (const field of copy.querySelectorAll('[type="hidden" i]')) field.removeAttribute("value");
 	let found;
 	try {
 		found = [...copy.querySelectorAll(selector)];
@@ -177,14 +199,15 @@ export function timings() {
 	return { value };
 }
 
-/** @param {string} url */
-export function navigate(url) {
+/** @param {string} url @param {Place} at */
+export function navigate(url, at) {
+	if (!(/** @type {World} */ (globalThis).ailensAt(at))) return { moved: true };
 	setTimeout(() => location.assign(url)); // after the answer has left
 	return { value: "The page is loading." };
 }
 
-/** @param {string} json the tool as it was approved, and its arguments */
-export async function runPageTool(json) {
+/** @param {string} json the tool as it was approved, and its arguments @param {Place} at */
+export async function runPageTool(json, at) {
 	const { tool, args } = /** @type {{tool: Offered, args: object}} */ (JSON.parse(json));
 	const context = /** @type {ToolDocument} */ (document).modelContext;
 	/** @param {unknown} value @returns {string} */
@@ -195,6 +218,7 @@ export async function runPageTool(json) {
 				: part,
 		);
 	const found = (await context?.getTools?.())?.find((have) => have.window === window && have.name === tool.name);
+	if (!(/** @type {World} */ (globalThis).ailensAt(at))) return { moved: true };
 	if (!context || found?.description !== tool.description || sorted(found.inputSchema) !== sorted(tool.schema)) {
 		return { failed: "The page no longer offers that tool. Nothing ran." };
 	}

@@ -151,7 +151,8 @@ export async function awaitAnswer(where, card, signal) {
 			send({ request, digest, approve: true });
 		fill(where, approvalCard(now, { approve, reject: (request, reason) => send({ request, reason }) }));
 		// The end of the target is what the person most needs to read.
-		const part = now.facts?.find(({ name }) => name === "Runs on")?.text?.match(/ › (?:element \d+: )?(.*)/s)?.[1];
+		const target = now.facts?.find(({ name }) => name === "Runs on")?.text;
+		const part = target?.match(/ › document \w+ › (?:element \d+: )?(.*)/s)?.[1];
 		if (part) where.querySelector("header")?.after(el("p", "notice wait part", part));
 	};
 	draw(card);
@@ -171,8 +172,10 @@ export async function awaitAnswer(where, card, signal) {
 export async function siteOffer(tab) {
 	// The list of targets tells the address without a permission to read every tab's.
 	const url = URL.parse((await chrome.debugger.getTargets()).find(({ tabId }) => tabId === tab)?.url ?? "");
-	const origins = [`${url?.origin}/*`];
-	if (!url?.protocol.startsWith("http") || (await chrome.permissions.contains({ origins }))) return undefined;
+	if (!url?.protocol.startsWith("http")) return undefined;
+	// A pattern without a port would grant every port of the host.
+	const origins = [`${url.protocol}//${url.hostname}:${url.port || (url.protocol === "https:" ? 443 : 80)}/*`];
+	if (await chrome.permissions.contains({ origins })) return undefined;
 	return el(
 		"div",
 		"empty",

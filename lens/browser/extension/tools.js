@@ -1,10 +1,10 @@
 // The page tools. The host calls one only after its start is on record.
 
 import { debugging, textOf } from "./debugger.js";
-import { inPage, navigate, network, query, runPageTool, timings, toolError } from "./inpage.js";
+import { confirm, inPage, MOVED, navigate, network, query, runPageTool, timings, toolError } from "./inpage.js";
 
 /** @import { Debugging, Evaluated } from "./debugger.js" */
-/** @import { Offered, Place } from "./inpage.js" */
+/** @import { Offered, Place, Secrecy } from "./inpage.js" */
 /**
  * @template Args
  * @typedef {Place & {args: Args, element?: string, tool?: Offered}} Step
@@ -27,11 +27,11 @@ function quote(value) {
 }
 
 /** Asks the world in which the page's fields are watched. @param {Debugging} d @param {number} [backendNodeId] */
-async function isSecret({ send, ours }, backendNodeId) {
+async function secrecyOf({ send, ours }, backendNodeId) {
 	/** @type {{object: {objectId: string}}} */
 	const { object } = await send("DOM.resolveNode", { backendNodeId, executionContextId: ours.id });
 	const call = { objectId: object.objectId, functionDeclaration: "function () { return ailensSecret(this) }" };
-	return resultOf(await send("Runtime.callFunctionOn", call)) !== false;
+	return /** @type {Secrecy} */ (resultOf(await send("Runtime.callFunctionOn", call)));
 }
 
 /**
@@ -45,10 +45,12 @@ async function removeSecrets(d, byID) {
 	const bare = (said) => String(said?.value ?? "").replace(/\s/g, "");
 	const nodes = [...byID.values()];
 	const fields = nodes.filter((node) => has(node, "settable") || /^(text|combo)box$/.test(`${node.role?.value}`));
-	const secret = await Promise.all(fields.map((node) => isSecret(d, node.backendDOMNodeId)));
+	const secrecy = await Promise.all(fields.map((node) => secrecyOf(d, node.backendDOMNodeId)));
 	const labelled = nodes.filter((node) => has(node, "labelledby"));
-	for (const field of fields.filter((_, i) => secret[i])) {
-		byID.delete(field.nodeId);
+	for (const [i, field] of fields.entries()) {
+		if (!secrecy[i]) continue;
+		if (secrecy[i] === "password") byID.delete(field.nodeId);
+		else byID.set(field.nodeId, { ...field, value: undefined, childIds: [] });
 		const near = [...labelled];
 		for (let up = byID.get(field.parentId ?? ""); up; up = byID.get(up.parentId ?? "")) near.push(up);
 		const value = bare(field.value);
@@ -62,7 +64,7 @@ async function snapshot(d, from) {
 	const { nodes } = await d.send("Accessibility.getFullAXTree");
 	const byID = new Map(nodes.map((node) => [node.nodeId, node]));
 	await removeSecrets(d, byID);
-	await d.confirm();
+	await confirm(d.at);
 	const lines = [];
 	const stack = [{ id: nodes[0].nodeId, depth: 0, said: "" }];
 	for (let next = stack.pop(); next; next = stack.pop()) {
@@ -102,17 +104,16 @@ function resultOf({ result, exceptionDetails: thrown }) {
  */
 async function hold(d, backendNodeId) {
 	try {
-		/** @type {{executionContextId: number}} */
-		const world = await d.send("Page.createIsolatedWorld", { frameId: d.frameId, worldName: "AI Lens" });
 		/** @type {{object: {objectId: string}}} */
-		const { object } = await d.send("DOM.resolveNode", { backendNodeId, ...world });
+		const { object } = await d.send("DOM.resolveNode", { backendNodeId, executionContextId: d.ours.id });
 		/** @template Arg @param {(this: HTMLElement, arg: Arg) => unknown} func @param {Arg} value */
 		const apply = async (func, value, userGesture = false) => {
-			const functionDeclaration = `function (arg) {
+			const functionDeclaration = `function (arg, at) {
+				if (!ailensAt(at)) throw "${MOVED}";
 				if (!(this instanceof Element && this.isConnected && this.ownerDocument === document)) throw "The element is not in the page.";
 				return (${func}).call(this, arg);
 			}`;
-			const call = { functionDeclaration, arguments: [{ value }], returnByValue: true, userGesture };
+			const call = { functionDeclaration, arguments: [{ value }, { value: d.at }], returnByValue: true, userGesture };
 			return resultOf(await d.send("Runtime.callFunctionOn", { objectId: object.objectId, ...call }));
 		};
 		const leadsTo = await apply(destination, null);
@@ -120,11 +121,12 @@ async function hold(d, backendNodeId) {
 		const { nodes } = await d.send("Accessibility.getPartialAXTree", { backendNodeId, fetchRelatives: false });
 		const role = nodes[0].ignored ? "unseen element" : nodes[0].role?.value;
 		const description = `element ${backendNodeId}: ${role} ${quote(nodes[0].name?.value)}${leadsTo}`;
-		const secret = await isSecret(d, backendNodeId);
-		await d.confirm();
+		const secret = (await secrecyOf(d, backendNodeId)) === "password";
+		await confirm(d.at);
 		return { description, secret, apply };
 	} catch (error) {
-		throw toolError(`${/** @type {Error} */ (error).message} Nothing was done.`);
+		const { message } = /** @type {Error} */ (error);
+		throw toolError(message === MOVED ? message : `${message} Nothing was done.`);
 	}
 }
 
@@ -195,6 +197,38 @@ const onElement = (step, func, arg, userGesture = false) =>
 		return apply(func, arg, userGesture);
 	});
 
+/**
+ * Keeps what was read only if the page has stayed where it was.
+ * @template Arg
+ * @param {Place} at @param {(arg: Arg) => unknown} func @param {Arg} arg
+ */
+const read = (at, func, arg) => inPage(at, func, arg).finally(() => confirm(at));
+
+/** @param {Debugging} d @param {string} source */
+async function evaluate(d, source) {
+	await confirm(d.at);
+	// In one script with the source, the check leaves the page no moment in which to move.
+	const strict = /^\s*(["'])use strict\1/.test(source) ? '"use strict";' : "";
+	const expression = `${strict}if (location.href !== ${JSON.stringify(d.at.url)}) throw "${MOVED}";${source}`;
+	const how = { uniqueContextId: d.page.uniqueId, awaitPromise: true, timeout: 30000 };
+	/** @type {Evaluated} */
+	const ran = await d.send("Runtime.evaluate", { expression, ...how });
+	const { objectId, type, subtype = "" } = ran.result;
+	let value = resultOf(ran);
+	if (objectId) {
+		// It has run, so a result that is no JSON, as window is not, is no doubt about the outcome.
+		const copy = { objectId, functionDeclaration: "function () { return this }", returnByValue: true };
+		value = textOf(ran.result);
+		if (type === "object" && !/node|error|regexp|date|map|set/.test(subtype)) {
+			value = await /** @type {Promise<Evaluated>} */ (d.send("Runtime.callFunctionOn", copy))
+				.then(resultOf)
+				.catch(() => `It ran, but its result (${value}) cannot be written as JSON.`);
+		}
+	}
+	const size = JSON.stringify(value).length;
+	return size > MAX_RESULT ? `It ran, but its result of ${size} characters is over the limit of ${MAX_RESULT}.` : value;
+}
+
 export const toolMethods = {
 	/** @param {Step<{element: number}>} step */
 	"page.element": (step) =>
@@ -211,11 +245,11 @@ export const toolMethods = {
 	/** @param {Step<{element: number, properties?: string[]}>} step */
 	"tool.styles": (step) => onElement(step, styles, step.args.properties ?? STYLES),
 	/** @param {Step<{selector: string}>} step */
-	"tool.query": (step) => inPage(step, query, step.args.selector),
+	"tool.query": (step) => read(step, query, step.args.selector),
 	/** @param {Place} at */
-	"tool.network": (at) => inPage(at, network, null),
+	"tool.network": (at) => read(at, network, null),
 	/** @param {Place} at */
-	"tool.performance": (at) => inPage(at, timings, null),
+	"tool.performance": (at) => read(at, timings, null),
 	/** @param {Step<{url: string}>} step */
 	"tool.navigate": (step) => inPage(step, navigate, step.args.url),
 	/** @param {Step<object>} step */
@@ -224,18 +258,9 @@ export const toolMethods = {
 	"tool.console": (at) =>
 		debugging(at, async (d) => {
 			const own = d.logged.filter(({ context }) => context === d.page.id);
-			await d.confirm();
+			await confirm(d.at);
 			return { recorded: own.length, messages: own.slice(-200).map(({ level, text }) => ({ level, text })) };
 		}),
 	/** @param {Step<{expression: string}>} step */
-	"tool.evaluate": (step) =>
-		debugging(step, async (d) => {
-			await d.confirm();
-			const how = { uniqueContextId: d.page.uniqueId, returnByValue: true, awaitPromise: true, timeout: 30000 };
-			const value = resultOf(await d.send("Runtime.evaluate", { expression: step.args.expression, ...how }));
-			const size = JSON.stringify(value).length;
-			return size > MAX_RESULT
-				? `It ran, but its result of ${size} characters is over the limit of ${MAX_RESULT}.`
-				: value;
-		}),
+	"tool.evaluate": (step) => debugging(step, (d) => evaluate(d, step.args.expression)),
 };
