@@ -85,7 +85,7 @@ Given the host's own tools and policy, it also lets you edit a request's argumen
 	return cmd
 }
 
-// A homeApprover answers as the approve, reject and revoke commands do.
+// A homeApprover answers as the approve, reject, revoke and resolve commands do.
 type homeApprover struct {
 	app      *app
 	requests *authority.Authority
@@ -113,6 +113,15 @@ func (h homeApprover) Reject(ctx context.Context, id, reason string) error {
 
 func (h homeApprover) Revoke(ctx context.Context, id string) error {
 	return h.answer(ctx, id, func(as console.Approver) error { return as.Revoke(ctx, id) })
+}
+
+// Resolve signs nothing, and so needs no key.
+func (h homeApprover) Resolve(ctx context.Context, id string, outcome authority.State, note string) error {
+	by, err := h.app.home.Owner()
+	if err != nil {
+		return err
+	}
+	return h.requests.Resolve(ctx, id, by, outcome, note)
 }
 
 // A standIn edits requests for a host in another process. It does so only where it

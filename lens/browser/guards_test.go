@@ -31,6 +31,7 @@ func TestAwkwardPages(t *testing.T) {
 <form action="/pay"><input type=submit id=pay hidden><input name=attributes></form><label for=pay role=button>Later</label>
 <script>around.attachShadow({mode: "open"}).innerHTML = "<button>Inner</button>"</script>`})
 	site.Handle("/console/", http.StripPrefix("/console/", http.FileServer(http.Dir("../console/assets"))))
+	site.HandleFunc("/console/api/", func(http.ResponseWriter, *http.Request) {}) // which takes any secret
 	r := newRig(t, rigOptions{site: site})
 
 	t.Log("a card says where a click leads")
@@ -49,7 +50,7 @@ func TestAwkwardPages(t *testing.T) {
 
 	t.Log("any page that can read the console's secret is the console's")
 	r.visit("/console/#secret=mine")
-	r.page.until(`(await import("./api.js")).takeSecret() || localStorage.length`)
+	r.page.until(`(await import("./api.js")).call("runs").then(() => localStorage.length)`)
 	r.visit("/console/console.css")
 	contains(t, r.act("evaluate", `{"expression": "localStorage"}`).Error.Message, "never on its own")
 }

@@ -346,6 +346,8 @@ func TestEveryViewPassesAxe(t *testing.T) {
 	p.goTo("#/runs/"+refund.Request, "Anchored")
 	p.eval(`document.querySelector(".timeline details").open = true`)
 	p.audit("run-act")
+	p.goTo("#/runs/"+r.call("silent", `{}`).Request, "went silent")
+	p.audit("run-unknown")
 	p.goTo("#/runs/nothing", "unknown-request")
 	p.audit("run-missing")
 

@@ -36,6 +36,8 @@ type Approver interface {
 	Approve(ctx context.Context, id, digest string) error
 	Reject(ctx context.Context, id, reason string) error
 	Revoke(ctx context.Context, id string) error
+	// Resolve records what really became of a job whose outcome is unknown.
+	Resolve(ctx context.Context, id string, outcome authority.State, note string) error
 }
 
 // An Editor admits and decides edits, as the [lens.Lens] that runs the requests does.

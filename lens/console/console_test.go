@@ -98,7 +98,7 @@ func TestConfig(t *testing.T) {
 func TestWithoutAnApproverNothingChanges(t *testing.T) {
 	r := newRig(t, func(cfg *console.Config) { cfg.Approver = nil })
 	held := r.call("refund", `{"cents":9000}`)
-	for _, reply := range []string{"approve", "reject", "revoke", "edit"} {
+	for _, reply := range []string{"approve", "reject", "revoke", "edit", "resolve"} {
 		if status, _ := r.send("api/requests/"+held.Request+"/"+reply, `{"digest":"`+held.Digest+`","arguments":"{\"cents\":1}"}`); status != 403 {
 			t.Errorf("%s: %d", reply, status)
 		}
@@ -119,6 +119,8 @@ func TestRefusedAnswersLeaveTheRequest(t *testing.T) {
 		{held.Request, "edit", `{"arguments":"{\"cents\":\"many\"}"}`, "409 not-admitted"},
 		{held.Request, "edit", `{"arguments":"{\"cents\":1,\"cents\":2}"}`, "409 not-admitted"},
 		{held.Request, "edit", `{"arguments":"{\"cents\":9000001}"}`, "409 policy-denied"},
+		{held.Request, "resolve", `{"outcome":"completed"}`, "409"},
+		{held.Request, "resolve", `{"outcome":"approved"}`, "400"},
 		{held.Request, "run", `{}`, "404"},
 		{foreign.ID, "edit", `{"arguments":"{\"cents\":1}"}`, "403"},
 		{"nothing", "reject", `{}`, "404 unknown-request"},

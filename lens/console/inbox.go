@@ -68,7 +68,7 @@ func (c *Console) inbox(r *http.Request) (news, error) {
 	ctx, stop := context.WithCancel(r.Context())
 	defer stop()
 	if !page.Wait {
-		// An approval that has not been used can be revoked, so those of late runs are news too.
+		// An unused approval can be revoked and an unknown outcome resolved, so those of late runs are news too.
 		latest, err := c.authority.Runs(ctx, "", pageRuns)
 		if err != nil {
 			return news{}, err
@@ -94,7 +94,7 @@ func (c *Console) inbox(r *http.Request) (news, error) {
 	}
 }
 
-func (c *Console) news(ctx context.Context, known map[string]string, perhapsApproved []string) (news, error) {
+func (c *Console) news(ctx context.Context, known map[string]string, latest []string) (news, error) {
 	found := news{ReadOnly: c.cfg.Approver == nil}
 	seen, size := map[string]bool{}, 0
 	add := func(req authority.Request) {
@@ -111,7 +111,7 @@ func (c *Console) news(ctx context.Context, known map[string]string, perhapsAppr
 		}
 		add(req)
 	}
-	for _, id := range append(slices.Sorted(maps.Keys(known)), perhapsApproved...) {
+	for _, id := range append(slices.Sorted(maps.Keys(known)), latest...) {
 		if seen[id] {
 			continue
 		}
@@ -123,7 +123,7 @@ func (c *Console) news(ctx context.Context, known map[string]string, perhapsAppr
 			}
 		case err != nil:
 			return news{}, err
-		case shown || req.State == authority.Approved:
+		case shown || req.State == authority.Approved || req.State == authority.OutcomeUnknown:
 			add(req)
 		}
 	}
@@ -137,9 +137,11 @@ func (c *Console) reply(r *http.Request) ([]item, error) {
 		return nil, failure{http.StatusForbidden, "this console is read-only"}
 	}
 	body, err := decode[struct {
-		Digest    string `json:"digest"`
-		Reason    string `json:"reason"`
-		Arguments string `json:"arguments"` // as typed, so that admission alone parses them
+		Digest    string          `json:"digest"`
+		Reason    string          `json:"reason"`
+		Arguments string          `json:"arguments"` // as typed, so that admission alone parses them
+		Outcome   authority.State `json:"outcome"`
+		Note      string          `json:"note"`
 	}](r)
 	if err != nil {
 		return nil, err
@@ -152,10 +154,15 @@ func (c *Console) reply(r *http.Request) ([]item, error) {
 		err = c.cfg.Approver.Reject(ctx, id, body.Reason)
 	case "revoke":
 		err = c.cfg.Approver.Revoke(ctx, id)
+	case "resolve":
+		if body.Outcome != authority.Completed && body.Outcome != authority.Failed {
+			return nil, failure{http.StatusBadRequest, "the outcome is completed or failed"}
+		}
+		err = c.cfg.Approver.Resolve(ctx, id, body.Outcome, body.Note)
 	case "edit":
 		err = c.edit(ctx, id, body.Arguments)
 	default:
-		err = failure{http.StatusNotFound, "a request can be approved, rejected, revoked or edited"}
+		err = failure{http.StatusNotFound, "a request can be approved, rejected, revoked, edited or resolved"}
 	}
 	var items []item
 	for err == nil && id != "" {

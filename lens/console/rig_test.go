@@ -14,6 +14,7 @@ import (
 
 	"github.com/ailens/ailens/admission"
 	"github.com/ailens/ailens/authority"
+	"github.com/ailens/ailens/authority/coordinator"
 	"github.com/ailens/ailens/authority/issuer"
 	"github.com/ailens/ailens/authority/sqlite"
 	"github.com/ailens/ailens/lens"
@@ -34,6 +35,8 @@ require_approval contains {"reason": "a very large refund", "approvers": 2} if i
 require_approval contains "mail to someone outside the company" if input.tool == "send_email"
 require_approval contains input.args.why
 transform contains {"action": "rewrite", "args": {"days": 7}, "reason": "a week at most"} if input.args.days > 7
+allow contains "it may go silent" if input.tool == "silent"
+budget contains {"key": "searches", "amount": input.args.pages, "max": 10, "window": "1h"} if input.args.pages
 deny contains "no refund is that large" if input.args.cents > 9000000`
 
 // A rig is a host with a few tools, and its console mounted under /lens/.
@@ -45,8 +48,9 @@ type rig struct {
 	console  *console.Console
 	base     string
 
-	mu  sync.Mutex
-	ran []string // the arguments of each effect
+	mu   sync.Mutex
+	ran  []string                           // the arguments of each effect
+	late func(json.RawMessage, error) error // tells the outcome of the last silent call
 }
 
 func must[T any](value T, err error) T {
@@ -65,6 +69,7 @@ func newRig(t testing.TB, adjust ...func(*console.Config)) *rig {
 		Tools: []lens.Tool{
 			r.tool("refund", `{"type":"object","required":["cents"],"properties":{"cents":{"type":"integer"},"notify":{"default":true}}}`),
 			r.tool("send_email", `{"type":"object"}`), r.tool("search", `{"type":"object"}`), r.tool("crash", `{"type":"object"}`),
+			r.tool("silent", `{"type":"object"}`),
 		},
 	})).With(lens.Caller{Actor: "support-agent", URL: "https://shop.example/orders/A7"})
 	cfg := console.Config{Store: r.store, Approver: r.approver, Editor: r.lens, Trusted: r.approver.Public(), Secret: secret}
@@ -83,12 +88,16 @@ func newRig(t testing.TB, adjust ...func(*console.Config)) *rig {
 func (r *rig) tool(name, schema string) lens.Tool {
 	return lens.Tool{
 		Tool: admission.Tool{Name: name, InputSchema: json.RawMessage(schema)},
-		Run: func(_ context.Context, args json.RawMessage) (json.RawMessage, error) {
+		Run: func(ctx context.Context, args json.RawMessage) (json.RawMessage, error) {
 			if name == "crash" {
 				return nil, errors.New(markup)
 			}
 			r.mu.Lock()
 			defer r.mu.Unlock()
+			if name == "silent" {
+				r.late = coordinator.Late(ctx)
+				return nil, authority.ErrOutcomeUnknown
+			}
 			r.ran = append(r.ran, string(args))
 			return json.RawMessage(`"done"`), nil
 		},

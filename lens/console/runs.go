@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -16,7 +17,8 @@ import (
 type page struct {
 	Rows     []views.Row `json:"rows"`
 	Searched int         `json:"searched"`
-	Next     string      `json:"next,omitempty"` // the "before" of the next page
+	Newest   string      `json:"newest,omitempty"` // the first of those searched
+	Next     string      `json:"next,omitempty"`   // the last of them, and the "before" of the next page
 }
 
 // runs lists runs, newest first. The store has no index of what a run was about, so it
@@ -28,7 +30,7 @@ func (c *Console) runs(r *http.Request) (page, error) {
 	take := func(id string) error {
 		events, err := c.events(ctx, id)
 		row := views.RowOf(events)
-		found.Searched, found.Next, budget = found.Searched+1, id, budget-len(events)
+		found.Searched, found.Newest, found.Next, budget = found.Searched+1, cmp.Or(found.Newest, id), id, budget-len(events)
 		if err == nil && (mode == "" || mode == string(row.Mode)) && (outcome == "" || outcome == string(row.Summary.Outcome)) &&
 			strings.Contains(strings.ToLower(strings.Join([]string{row.ID, row.Title, row.Actor, row.Origin}, "\n")), text) {
 			found.Rows = append(found.Rows, row)
@@ -69,7 +71,7 @@ func (c *Console) events(ctx context.Context, run string) (events []trace.Event,
 	return events, nil
 }
 
-// A runPage is a run, and its request if that was put to a person.
+// A runPage is a run, and its request if that was for a person to answer or to resolve.
 type runPage struct {
 	Run     views.Run `json:"run"`
 	Request *item     `json:"request,omitempty"`
@@ -86,20 +88,26 @@ func (c *Console) run(r *http.Request) (runPage, error) {
 		return runPage{}, err
 	}
 	shown := runPage{Run: views.RunOf(events, trusted)}
-	if slices.ContainsFunc(events, holds) {
+	if slices.ContainsFunc(events, needsPerson) {
 		req, err := c.authority.Get(ctx, id)
 		if err != nil && !errors.Is(err, authority.ErrUnknownRequest) {
 			return runPage{}, err
 		}
-		if req.Args != nil {
+		if req.ID != "" {
 			shown.Request = new(c.itemOf(ctx, req))
 		}
 	}
 	return shown, nil
 }
 
-func holds(e trace.Event) bool {
-	return (e.Type == trace.RequestOpened || e.Type == trace.RequestJoined) && trace.DataOf[trace.Request](e).Held
+func needsPerson(e trace.Event) bool {
+	switch e.Type {
+	case trace.RequestOpened, trace.RequestJoined, trace.RequestHeld:
+		return trace.DataOf[trace.Request](e).Held
+	case trace.JobFinished:
+		return trace.DataOf[trace.Job](e).Outcome == string(authority.OutcomeUnknown)
+	}
+	return false
 }
 
 // export writes one run, or all. If the store fails part-way, the closing line is

@@ -5,29 +5,40 @@ const KEY = `ailens secret ${location.pathname}`;
 /** The error of a call whose secret was missing or wrong. */
 export class Locked extends Error {}
 
-let secret = "";
+/** Reports whether the address is a link with a secret. */
+export const linked = () => location.hash.startsWith("#secret=");
 
-/** Takes the secret out of the address, and reports whether one was there. New tabs find it in storage. */
-export function takeSecret() {
-	const given = /^#secret=(.+)/.exec(location.hash)?.[1];
-	if (given) history.replaceState(null, "", "#/");
-	secret = given ?? secret;
+/** Where new tabs find the secret. If storage is turned off, it lasts as long as the page. @param {string} [next] */
+function stored(next) {
 	try {
-		secret ||= localStorage.getItem(KEY) ?? "";
-		if (given) localStorage.setItem(KEY, given);
+		if (next) localStorage.setItem(KEY, next);
+		return localStorage.getItem(KEY) ?? "";
 	} catch {
-		// Storage is turned off, so the secret lasts as long as the page.
+		return "";
 	}
-	return Boolean(given);
 }
 
-/** @param {string} path @param {BodyInit} [body] @param {AbortSignal} [signal] */
+// A link may be stale, so its secret is stored only once the server has taken it.
+let untried = linked();
+let secret = untried ? location.hash.slice("#secret=".length) : stored();
+if (untried) history.replaceState(null, "", "#/");
+
+/** @param {string} path @param {BodyInit} [body] @param {AbortSignal} [signal] @returns {Promise<Response>} */
 export async function call(path, body, signal) {
-	const headers = { Authorization: `Bearer ${secret}` };
+	const sent = secret;
+	const headers = { Authorization: `Bearer ${sent}` };
 	const response = await fetch(`api/${path}`, { method: body ? "POST" : "GET", headers, body, signal }).catch(() => {
 		throw new Error("The console's server did not answer.");
 	});
-	if (response.ok) return response;
+	if (response.ok) {
+		if (untried) stored(sent);
+		untried = false;
+		return response;
+	}
+	if (response.status === 401 && stored() && stored() !== sent) {
+		secret = stored();
+		return call(path, body, signal);
+	}
 	throw new (response.status === 401 ? Locked : Error)((await response.text()).trim());
 }
 

@@ -1,14 +1,13 @@
 // The console's page: which view the address asks for.
 
-import { ask, call, takeSecret } from "./api.js";
+import { ask, call, linked } from "./api.js";
 import { alike, cardOf, follow, inbox } from "./inbox.js";
-import { fileView, heading, listenToKeys, present, route, runList, runPage } from "./observatory.js";
+import { fileView, heading, listenToKeys, present, REFRESH_MS, route, runList, runPage } from "./observatory.js";
 import { button, el, emptyState, problem, tick } from "./views.js";
 
 /** @typedef {{run: import("./views.js").Run, request?: import("./inbox.js").Item}} StoredRun */
 
-const UNFINISHED = [null, "awaiting-approval", "approved", "allowed", "running"];
-const REFRESH_MS = 2000;
+const UNFINISHED = [null, "awaiting-approval", "approved", "allowed", "running", "outcome-unknown"];
 
 /** @type {{name: string, runs: import("./views.js").Run[]}|undefined} */
 let opened;
@@ -58,7 +57,7 @@ function observatory() {
 		"div",
 		"stack",
 		heading("Observatory", el("div", "buttons", button("Refresh", show), open, picker, exportButton("Export all", ""))),
-		runList((query) => ask(`runs?${query}`), "#/runs", hint),
+		runList((query) => ask(`runs?${query}`), "#/runs", hint, true),
 	);
 }
 
@@ -132,9 +131,8 @@ function show() {
 	}
 }
 
-takeSecret();
 listenToKeys();
-addEventListener("hashchange", () => (takeSecret() ? location.reload() : show()));
+addEventListener("hashchange", () => (linked() ? location.reload() : show()));
 addEventListener("dragover", (event) => event.dataTransfer?.types.includes("Files") && event.preventDefault());
 addEventListener("drop", (event) => {
 	if (!event.dataTransfer?.files.length) return;

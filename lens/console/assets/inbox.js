@@ -10,7 +10,8 @@ import { approvalCard, button, el, emptyState } from "./views.js";
  * @typedef {{items: Item[]|null, gone: string[]|null, more: boolean, readOnly: boolean}} News
  */
 
-const LIVE = ["pending", "approved", "running"];
+// An unknown outcome may yet be told, by its worker or by a person.
+const LIVE = ["pending", "approved", "running", "outcome-unknown"];
 const RETRY_MS = 2000;
 const HIDDEN_MS = 10000;
 const STEADY_MS = 600;
@@ -59,6 +60,7 @@ export function cardOf({ card, editable, note }, answered) {
 		actions.approve = (_, digest) => send("approve", { digest });
 		actions.reject = (_, reason) => send("reject", { reason });
 		actions.revoke = () => send("revoke", {});
+		actions.resolve = (_, outcome, note) => send("resolve", { outcome, note });
 		if (editable) actions.edit = (_, source) => send("edit", { arguments: source });
 	}
 	const node = approvalCard(card, actions);

@@ -6,7 +6,7 @@ import { badge, button, duration, el, emptyState, problem, runView, when } from 
  * @typedef {import("./views.js").Row & {verification?: import("./views.js").Verification}} ListedRun
  * @typedef {import("./views.js").Run} WholeRun
  * @typedef {import("./views.js").Child} Part
- * @typedef {{rows: ListedRun[]|null, searched: number, next?: string}} RunPage
+ * @typedef {{rows: ListedRun[]|null, searched: number, newest?: string, next?: string}} RunPage
  * @typedef {(query: URLSearchParams) => Promise<RunPage>} Lister
  */
 
@@ -14,10 +14,12 @@ const MODES = ["act", "understand", "explore", "govern"];
 const OUTCOMES = (
 	"awaiting-approval approved allowed running completed governed failed aborted outcome-unknown not-admitted " +
 	"policy-denied policy-error rejected revoked expired tool-changed digest-mismatch too-many-requests " +
-	"unknown-request worker-unavailable"
+	"unknown-request worker-unavailable pruned"
 ).split(" ");
 const SCREENFUL = 50;
 const PAGES_UNASKED = 40;
+const MOST_FOLLOWED = 1000;
+export const REFRESH_MS = 2000;
 
 /** Returns the parts of the address after "#/", and its query. */
 export function route() {
@@ -63,15 +65,15 @@ export function listenToKeys() {
 export function listOf(runs) {
 	return async (query) => {
 		const text = (query.get("q") ?? "").trim().toLowerCase();
-		const matches = runs.filter(
+		const found = runs.filter(
 			({ id, mode, title, actor, origin, summary }) =>
 				(query.get("mode") || mode) === mode &&
 				(query.get("outcome") || summary.outcome) === summary.outcome &&
 				[id, title, actor, origin].join("\n").toLowerCase().includes(text),
 		);
 		const from = Number(query.get("before"));
-		const rows = matches.slice(from, from + SCREENFUL);
-		return { rows, searched: 0, next: from + SCREENFUL < matches.length ? `${from + SCREENFUL}` : undefined };
+		const rows = found.slice(from, from + SCREENFUL);
+		return { rows, searched: 0, next: from + SCREENFUL < found.length ? `${from + SCREENFUL}` : undefined };
 	};
 }
 
@@ -94,7 +96,7 @@ function runLine(row, base) {
 		el("span", "took", duration(row.durationMs)),
 		when(row.summary.started),
 	);
-	return el("li", "", link);
+	return el("li", { "data-id": row.id, "data-events": String(row.summary.events) }, link);
 }
 
 /** @param {ListedRun} row */
@@ -104,61 +106,111 @@ const untrusted = (row) => row.verification?.status === "untrusted";
 const whose = (row) => [row.actor, row.origin].filter(Boolean).join(" · ");
 
 /**
+ * Brings the top of a list up to date with the first page. Lines that are as they were stay, with their focus.
+ * @param {HTMLElement} list @param {RunPage} page @param {string} base
+ */
+function merge(list, { rows, next = "" }, base) {
+	const lines = /** @type {HTMLElement[]} */ ([...list.children]);
+	const covered = new Map(lines.filter(({ dataset }) => `${dataset.id}` >= next).map((li) => [li.dataset.id, li]));
+	/** @type {HTMLElement|undefined} */
+	let above;
+	for (const row of rows ?? []) {
+		const old = covered.get(row.id);
+		const line = old?.dataset.events === String(row.summary.events) ? old : runLine(row, base);
+		if (line === old) covered.delete(row.id);
+		else if (above) above.after(line);
+		else list.prepend(line);
+		if (line !== old && old?.contains(document.activeElement)) line.querySelector("a")?.focus({ preventScroll: true });
+		above = line;
+	}
+	for (const line of covered.values()) line.remove();
+}
+
+/**
+ * Draws the runs that pass some filters. Taking the node out of the page ends its search, and its following.
+ * @param {Lister} list @param {URLSearchParams} filters @param {string} base @param {string} hint @param {boolean} live
+ */
+function matches(list, filters, base, hint, live) {
+	const [title, advice] = filters.size > 0 ? ["No run matches", "Try fewer filters."] : ["No runs yet", hint];
+	const [rows, none] = [el("ol", "card runs"), emptyState(title, el("p", "", advice))];
+	const status = el("p", { class: "muted", role: "status" });
+	const more = button("Older runs", () => load());
+	const foot = el("div", "buttons", more, status);
+	const node = el("div", "stack", rows, none, foot);
+	rows.hidden = none.hidden = true;
+	let searched = 0;
+	let before = "";
+
+	const tally = () => {
+		const count = rows.childElementCount;
+		rows.hidden = count === 0;
+		none.hidden = count > 0 || before !== "";
+		const shown = `${count.toLocaleString()} ${count === 1 ? "run" : "runs"}`;
+		const partial = filters.size > 0 && before && searched > count;
+		const text = none.hidden ? shown + (partial ? ` among the latest ${searched.toLocaleString()}` : "") : "";
+		if (status.textContent !== text) status.textContent = text; // which a screen reader would say again
+	};
+	const follow = async (newest = "") => {
+		for (;;) {
+			await new Promise((resume) => setTimeout(resume, REFRESH_MS));
+			const page = node.isConnected && !document.hidden ? await list(filters).catch(() => undefined) : undefined;
+			if (!node.isConnected) return;
+			if (!page) continue;
+			if ((page.next ?? "") > newest || rows.childElementCount > MOST_FOLLOWED) {
+				return node.prepend(el("p", "notice calm", "The list has too many runs to follow. Refresh to see the newest."));
+			}
+			merge(rows, page, base);
+			newest = page.newest ?? newest;
+			tally();
+		}
+	};
+	const load = async () => {
+		const had = rows.childElementCount;
+		more.hidden = true;
+		try {
+			// A rare filter takes many pages. Each shows as it comes.
+			for (let pages = 0; pages < PAGES_UNASKED && rows.childElementCount - had < SCREENFUL; pages++) {
+				const page = await list(new URLSearchParams([...filters, ["before", before]]));
+				if (!node.isConnected) return;
+				if (live && !before) follow(page.newest);
+				// A line that has stopped matching lets an older one onto the first page.
+				const last = rows.lastElementChild?.getAttribute("data-id");
+				const older = (page.rows ?? []).filter(({ id }) => !live || !last || id < last);
+				rows.append(...older.map((row) => runLine(row, base)));
+				[before, searched] = [page.next ?? "", searched + page.searched];
+				tally();
+				if (!before) break;
+			}
+			more.hidden = !before;
+			if (had > 0) rows.children[had]?.querySelector("a")?.focus({ preventScroll: true });
+		} catch (error) {
+			foot.replaceWith(problem(error));
+		}
+	};
+	load();
+	return node;
+}
+
+/**
  * Draws the filters and the runs. The filters are kept in the address, so Back returns to them.
  * @param {Lister} list
  * @param {string} base the address of this list
  * @param {string} hint what to say if there are no runs at all
+ * @param {boolean} [live] whether runs come and change
  */
-export function runList(list, base, hint) {
+export function runList(list, base, hint, live = false) {
 	const { query } = route();
 	const label = "Tool, actor, origin or id";
 	const search = el("input", { type: "search", name: "q", placeholder: label, "aria-label": label });
 	search.value = query.get("q") ?? "";
 	const fields = [search, choice("mode", "Any mode", MODES, query), choice("outcome", "Any outcome", OUTCOMES, query)];
 	const form = el("form", { class: "filters", role: "search" }, fields);
-	const results = el("div", "stack");
+	const results = el("div", "");
 
 	const refresh = () => {
 		const filters = new URLSearchParams(fields.filter((f) => f.value).map((f) => [f.name, f.value]));
-		const filtered = filters.size > 0;
-		if (form.isConnected) history.replaceState(null, "", filtered ? `${base}?${filters}` : base);
-		const rows = el("ol", "card runs");
-		const status = el("p", { class: "muted", role: "status" });
-		const more = button("Older runs", () => load());
-		const foot = el("div", "buttons", more, status);
-		let searched = 0;
-		const load = async () => {
-			const had = rows.childElementCount;
-			more.hidden = true;
-			try {
-				// A rare filter takes many pages. Each shows as it comes, and leaving ends the search.
-				for (let pages = 1; ; pages++) {
-					const page = await list(filters);
-					if (!foot.isConnected) return;
-					rows.append(...(page.rows ?? []).map((row) => runLine(row, base)));
-					filters.set("before", page.next ?? "");
-					searched += page.searched;
-					const count = rows.childElementCount;
-					if (count > 0 && !rows.isConnected) foot.before(rows);
-					if (count === 0 && !page.next) {
-						const none = filtered ? ["No run matches", "Try fewer filters."] : ["No runs yet", hint];
-						return results.replaceChildren(emptyState(none[0], el("p", "", none[1])));
-					}
-					const shown = `${count.toLocaleString()} ${count === 1 ? "run" : "runs"}`;
-					const partial = filtered && page.next && searched > count;
-					status.textContent = partial ? `${shown} among the latest ${searched.toLocaleString()}` : shown;
-					if (!page.next || count - had >= SCREENFUL || pages === PAGES_UNASKED) {
-						more.hidden = !page.next;
-						if (had > 0) rows.children[had]?.querySelector("a")?.focus({ preventScroll: true });
-						return;
-					}
-				}
-			} catch (error) {
-				foot.replaceWith(problem(error));
-			}
-		};
-		results.replaceChildren(foot);
-		load();
+		if (form.isConnected) history.replaceState(null, "", filters.size > 0 ? `${base}?${filters}` : base);
+		results.replaceChildren(matches(list, filters, base, hint, live));
 	};
 	let typing = 0;
 	form.addEventListener("input", () => {
@@ -177,7 +229,7 @@ export function runList(list, base, hint) {
  * @param {Part} [request] its approval card
  */
 export function runPage(run, base, tools, request) {
-	const facts = [run.mode, whose(run), duration(run.durationMs)].filter(Boolean).join(" · ");
+	const facts = [run.mode, whose(run), run.durationMs !== null && duration(run.durationMs)].filter(Boolean).join(" · ");
 	return el(
 		"div",
 		"stack",

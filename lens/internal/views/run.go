@@ -19,7 +19,7 @@ type Row struct {
 	Title      string        `json:"title"` // the tool, or the command
 	Actor      string        `json:"actor,omitempty"`
 	Origin     string        `json:"origin,omitempty"`
-	DurationMs float64       `json:"durationMs"` // from its first event to its last
+	DurationMs *float64      `json:"durationMs"` // from its first event to its last
 	Summary    trace.Summary `json:"summary"`
 }
 
@@ -29,7 +29,7 @@ func RowOf(events []trace.Event) Row {
 		return Row{}
 	}
 	first, last := events[0], events[len(events)-1]
-	row := Row{ID: first.Run, Mode: lens.ModeOf(first), DurationMs: float64(last.Time.Sub(first.Time).Microseconds()) / 1000}
+	row := Row{ID: first.Run, Mode: lens.ModeOf(first), DurationMs: elapsed(first, last)}
 	for _, e := range events {
 		switch row.Summary.Add(e); e.Type {
 		case trace.RequestOpened:
@@ -44,8 +44,19 @@ func RowOf(events []trace.Event) Row {
 	return row
 }
 
+// elapsed is nil unless both events have a time, by one clock. In a bare array some may
+// have none, and some may count from the page's loading rather than from 1970.
+func elapsed(from, to trace.Event) *float64 {
+	const earliestDate = 2000
+	if from.Time.IsZero() || to.Time.IsZero() || (from.Time.Year() < earliestDate) != (to.Time.Year() < earliestDate) {
+		return nil
+	}
+	return new(float64(max(to.Time.Sub(from.Time), 0).Microseconds()) / 1000)
+}
+
 var untitled = map[string]string{
 	trace.ExploreStarted: "search", trace.GovernStarted: "AI origin", trace.TurnStarted: "assistant's turn",
+	trace.StorePruned: "pruning",
 }
 
 // A Run is all that a page shows of one run.
@@ -65,9 +76,11 @@ type Verification struct {
 
 // A Step is one line of a timeline.
 type Step struct {
-	lens.Step
-	Note string   `json:"note,omitempty"`
-	Raw  []string `json:"raw"` // its events, as an export has them
+	Type     string   `json:"type"`
+	Count    int      `json:"count"`
+	OffsetMs *float64 `json:"offsetMs"` // from the run's first event
+	Note     string   `json:"note,omitempty"`
+	Raw      []string `json:"raw"` // its events, as an export has them
 }
 
 // RunOf returns the data of runView in views.js. It verifies the events, and checks
@@ -77,9 +90,9 @@ func RunOf(events []trace.Event, trusted authority.Approvers) Run {
 		return Run{}
 	}
 	run := Run{Row: RowOf(events), Verification: verify(events, trusted)}
-	sections := lens.Inspect(events).Sections
+	sections, first := lens.Inspect(events).Sections, events[0]
 	for _, step := range sections.Trace.Steps {
-		shown := Step{Step: step, Note: noteOn(events[0])}
+		shown := Step{Type: step.Type, Count: step.Count, OffsetMs: elapsed(first, events[0]), Note: noteOn(events[0])}
 		for _, e := range events[:step.Count] {
 			shown.Raw = append(shown.Raw, strings.TrimSpace(string(e.AppendLine(nil))))
 		}
@@ -126,7 +139,13 @@ func noteOn(e trace.Event) string {
 		Stage   string `json:"stage"`
 		Level   string `json:"level"`
 		Model   string `json:"model"`
+		trace.Budgets
 	}](e)
+	if n := len(d.Digests); n == 1 {
+		return "1 budget"
+	} else if n > 1 {
+		return fmt.Sprint(n, " budgets")
+	}
 	note := cmp.Or(d.Refusal, d.Outcome, d.Class, d.Action, d.Stage, d.Level, d.Model)
 	if by := cmp.Or(d.By, d.Subject); by != "" {
 		return strings.TrimSpace(fmt.Sprintf("%s by %s", note, by))

@@ -32,7 +32,7 @@ type Card struct {
 	Tool      string          `json:"tool"`
 	Digest    string          `json:"digest"`
 	Arguments []Field         `json:"arguments"`
-	Source    string          `json:"source"` // the arguments as indented JSON, to edit
+	Source    string          `json:"source"` // the arguments as indented JSON, to edit; empty if they were not kept
 	Defaults  []Field         `json:"defaults"`
 	Sent      []Field         `json:"sent"`  // what the model wrote, if policy rewrote it
 	Facts     []Field         `json:"facts"` // origin, actor, target and the like
@@ -41,7 +41,8 @@ type Card struct {
 	Approvers []string        `json:"approvers"` // who has approved so far
 	// Expires is the request's deadline or, once it is approved, that of its first grant.
 	Expires    time.Time `json:"expires"`
-	Message    string    `json:"message,omitempty"` // why it was refused, or how its tool failed
+	Message    string    `json:"message,omitempty"`    // why it was refused, or how its tool failed
+	ResolvedBy string    `json:"resolvedBy,omitempty"` // who gave the outcome, whose note is then the Message
 	Repeats    string    `json:"repeats,omitempty"`
 	Edits      string    `json:"edits,omitempty"`
 	ReplacedBy string    `json:"replacedBy,omitempty"`
@@ -53,6 +54,9 @@ func CardOf(r authority.Request) Card {
 		ID: r.ID, State: r.State, Tool: r.Tool, Digest: r.Digest, Reasons: r.Reasons, Quorums: r.Quorums,
 		Arguments: fieldsOf(r.Args), Source: indent(r.Args), Defaults: fieldsOf(r.Defaults), Sent: fieldsOf(r.Sent),
 		Expires: r.Expires, Message: r.Message, Repeats: r.Repeats, Edits: r.Edits, ReplacedBy: r.ReplacedBy,
+	}
+	if c.ResolvedBy = r.ResolvedBy; r.ResolvedBy != "" && r.Output != nil {
+		_ = json.Unmarshal(r.Output, &c.Message) // a note is a string
 	}
 	for _, g := range r.Grants {
 		if c.Approvers = append(c.Approvers, g.Subject); r.State == authority.Approved && g.Expires.Before(c.Expires) {

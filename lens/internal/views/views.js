@@ -6,13 +6,12 @@
  * @typedef {{id: string, state: string, tool: string, digest: string, source: string, expires: string,
  *   arguments: Field[]|null, defaults: Field[]|null, sent: Field[]|null, facts: Field[]|null,
  *   reasons: string[]|null, quorums: {approvers: number, groups?: string[]}[]|null, approvers: string[]|null,
- *   message?: string, repeats?: string, edits?: string, replacedBy?: string}} Card
+ *   message?: string, resolvedBy?: string, repeats?: string, edits?: string, replacedBy?: string}} Card
  * @typedef {{events: number, started?: string, outcome: string|null,
  *   sessionCreateMs: number|null, firstChunkMs: number|null, totalPromptMs: number|null}} Summary
- * @typedef {{id: string, mode: string, title: string, actor?: string, origin?: string, durationMs: number,
+ * @typedef {{id: string, mode: string, title: string, actor?: string, origin?: string, durationMs: number|null,
  *   summary: Summary}} Row
- * @typedef {{seq: number, type: string, cause?: number, offsetMs: number, count: number, note?: string,
- *   raw: string[]}} Step
+ * @typedef {{type: string, offsetMs: number|null, count: number, note?: string, raw: string[]}} Step
  * @typedef {{status: string, detail: string}} Verification
  * @typedef {Row & {verification: Verification, sections: Field[]|null, steps: Step[]|null}} Run
  * @typedef {Node|string|false|null|undefined} Child
@@ -25,6 +24,7 @@
  * @property {(id: string, reason: string) => Promise<unknown>} [reject]
  * @property {(id: string) => Promise<unknown>} [revoke]
  * @property {(id: string, source: string) => Promise<unknown>} [edit] gets the arguments as JSON text
+ * @property {(id: string, outcome: "completed"|"failed", note: string) => Promise<unknown>} [resolve]
  * @property {(id: string) => string} [link] the address of a run's page
  */
 
@@ -108,7 +108,7 @@ const TONES = {
 	good: ["completed", "governed", "anchored", "consistent"],
 	wait: ["pending", "awaiting-approval", "outcome-unknown", "unverified", "untrusted"],
 	busy: ["approved", "allowed", "running"],
-	calm: ["revoked", "expired", "aborted", "unfinished"],
+	calm: ["revoked", "expired", "aborted", "unfinished", "pruned"],
 };
 
 /** @param {string} word */
@@ -213,7 +213,8 @@ export function approvalCard(card, actions = {}) {
 	/** @param {string} title @param {Field[]|null} fields */
 	const part = (title, fields) => fields && [el("h3", "", title), el("div", "effect", fieldList(fields))];
 	const open = card.state === "pending" || card.state === "approved";
-	const why = card.reasons ?? ["no rule of a policy allows it"];
+	const unasked = !card.approvers && ["running", "completed", "failed", "outcome-unknown"].includes(card.state);
+	const why = unasked ? [] : (card.reasons ?? ["no rule of a policy allows it"]);
 	/** @type {Field[]} */
 	const needs = (card.quorums ?? []).map(({ approvers, groups }) => ({
 		name: "needs",
@@ -233,14 +234,16 @@ export function approvalCard(card, actions = {}) {
 			badge(card.state),
 			open && el("time", { class: "left", datetime: card.expires }),
 		),
-		el(
-			"ul",
-			{ class: "why", "aria-label": "Why policy asked" },
-			why.map((reason) => el("li", "", reason)),
-		),
+		!unasked &&
+			el(
+				"ul",
+				{ class: "why", "aria-label": "Why policy asked" },
+				why.map((reason) => el("li", "", reason)),
+			),
 		card.repeats && el("p", "notice wait", "This exact effect has already run: ", run(card.repeats)),
 		card.edits && el("p", "notice busy", "This is an edit of ", run(card.edits)),
-		part("Arguments", card.arguments) ?? el("p", "muted", "No arguments."),
+		part("Arguments", card.arguments) ??
+			el("p", "muted", card.source ? "No arguments." : "Its arguments were not kept."),
 		part("Left out, so the tool's declared defaults apply", card.defaults),
 		part(`What the ${card.edits ? "edit asked for" : "model sent"}, before policy rewrote it`, card.sent),
 		fieldList([...facts, ...needs, ...approvers, { name: "digest", kind: "json", text: card.digest }], false),
@@ -255,7 +258,7 @@ export function approvalCard(card, actions = {}) {
 }
 
 /** @param {Card} card @param {Actions} actions @param {Child} link */
-function answers(card, { approve, reject, revoke, edit }, link) {
+function answers(card, { approve, reject, revoke, edit, resolve }, link) {
 	const foot = el("footer", "");
 	let busy = false;
 	/** @param {() => Promise<unknown>} answer */
@@ -302,9 +305,17 @@ function answers(card, { approve, reject, revoke, edit }, link) {
 	/** @param {NonNullable<Actions["reject"]>} answer */
 	const askReason = (answer) =>
 		ask("What to tell the model (optional)", el("input", { type: "text" }), el("button", "danger", "Reject"), answer);
+	/** @param {NonNullable<Actions["resolve"]>} answer @param {"completed"|"failed"} outcome */
+	const resolving = (answer, outcome) =>
+		button(`It ${outcome}`, () => {
+			const submit = el("button", "primary", `Record as ${outcome}`);
+			const label = "How you know (optional). It stands as the result, and nothing runs.";
+			ask(label, el("input", { type: "text" }), submit, (id, note) => answer(id, outcome, note));
+		});
 
 	const pending = card.state === "pending";
-	const ending = card.replacedBy ? "Replaced by an edit. Nothing ran." : ENDINGS[card.state];
+	const told = card.resolvedBy && `It went silent, and ${card.resolvedBy} recorded that it ${card.state}.`;
+	const ending = card.replacedBy ? "Replaced by an edit. Nothing ran." : told || ENDINGS[card.state];
 	const row = el(
 		"div",
 		"buttons",
@@ -315,6 +326,7 @@ function answers(card, { approve, reject, revoke, edit }, link) {
 		pending && edit && button("Edit", () => askEdit(edit)),
 		pending && reject && button("Reject", () => askReason(reject), "danger"),
 		ending && el("p", "ending", ending, card.message && el("span", "string muted", card.message)),
+		card.state === "outcome-unknown" && resolve && [resolving(resolve, "completed"), resolving(resolve, "failed")],
 		(card.state === "approved" || (pending && card.approvers)) &&
 			revoke &&
 			button("Revoke", () => send(() => revoke(card.id)), "danger"),
@@ -373,18 +385,25 @@ function disclosure(label, text) {
  * @param {Step[]} steps
  */
 export function timeline(steps) {
-	const total = steps.reduce((most, step) => Math.max(most, step.offsetMs), 0) || 1;
+	const total = steps.reduce((most, step) => Math.max(most, step.offsetMs ?? 0), 0) || 1;
 	const rows = paged(el("ol", ""), steps, (step, i) => {
-		const from = Math.min(steps[i - 1]?.offsetMs ?? 0, step.offsetMs);
+		const to = step.offsetMs ?? 0;
+		const from = Math.min(steps[i - 1]?.offsetMs ?? to, to);
 		const failed = /refused|failed|closed|discarded/.test(step.type) || /^(failed|deny)$/.test(step.note ?? "");
-		const tone = failed ? "bad" : /grant/.test(step.type) ? "wait" : step.note === "completed" ? "good" : "busy";
+		const tone = failed
+			? "bad"
+			: /grant|held|exceeded/.test(step.type)
+				? "wait"
+				: step.note === "completed"
+					? "good"
+					: "busy";
 		const bar = el("span", `bar ${tone}`);
 		bar.style.setProperty("--from", String(from / total));
-		bar.style.setProperty("--span", String((step.offsetMs - from) / total));
+		bar.style.setProperty("--span", String((to - from) / total));
 		const note = [step.count > 1 && `×${step.count}`, step.note].filter(Boolean).join(" ");
 		const label = [
 			el("span", "step", el("code", "", step.type), " ", el("span", "muted", note)),
-			el("span", "track", bar),
+			el("span", "track", step.offsetMs !== null && bar),
 			el("span", "offset", duration(step.offsetMs)),
 		];
 		return el(

@@ -1,6 +1,7 @@
 package views_test
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 
@@ -42,5 +43,23 @@ func TestAChangedRunIsInvalid(t *testing.T) {
 	e.Data = []byte(`{"bytes":2}`)
 	if got := views.RunOf([]trace.Event{e}, nil).Verification; got.Status != "invalid" {
 		t.Error(got)
+	}
+}
+
+func TestOnlyTimesByOneClockAreCompared(t *testing.T) {
+	for _, c := range [][3]string{
+		{`"at":1800000000000`, `"at":1800000000250`, "250"},
+		{`"at":5`, `"at":255`, "250"},
+		{`"at":5`, `"at":1800000000250`, "null"},
+		{`"at":null`, `"at":1800000000250`, "null"},
+		{`"at":1800000000000`, `"at":null`, "null"},
+	} {
+		var events []trace.Event
+		file := `[{"type":"prompt.started",` + c[0] + `},{"type":"prompt.finished",` + c[1] + `}]`
+		_, err := trace.ReadAny(strings.NewReader(file), nil, func(e trace.Event) { events = append(events, e) })
+		run := views.RunOf(events, nil)
+		if got, _ := json.Marshal([]*float64{run.DurationMs, run.Steps[1].OffsetMs}); err != nil || string(got) != "["+c[2]+","+c[2]+"]" {
+			t.Errorf("%s: %s, %v", file, got, err)
+		}
 	}
 }
