@@ -136,14 +136,17 @@ func (e Event) appendBody(dst []byte) []byte {
 	return canon.AppendString(append(dst, `,"prev":`...), e.Prev)
 }
 
+const hashPurpose = "ailens event v1"
+
 func (e Event) sum() string {
-	return canon.Sum("ailens event v1", e.appendBody(make([]byte, 0, 320+len(e.Data)+len(e.Content))))
+	return canon.Sum(hashPurpose, e.appendBody(make([]byte, 0, 320+len(e.Data)+len(e.Content))))
 }
 
-// intact reports whether the event has the hash that it claims. A tool such as
-// jq may have respelt the data without changing a value.
-func (e Event) intact() bool {
-	if e.sum() == e.Hash {
+// intact reports whether the event has the hash that it claims. Body is what
+// appendBody gives, or nil. A tool such as jq may have respelt the data without
+// changing a value.
+func (e Event) intact(body []byte) bool {
+	if body != nil && canon.Sum(hashPurpose, body) == e.Hash || e.sum() == e.Hash {
 		return true
 	}
 	for _, part := range []*json.RawMessage{&e.Data, &e.Content} {

@@ -34,6 +34,7 @@ type end struct {
 type tally struct {
 	count int
 	hash  hash.Hash
+	line  []byte
 }
 
 func newTally() tally {
@@ -44,7 +45,8 @@ func newTally() tally {
 
 func (t *tally) add(e Event) {
 	t.count++
-	t.hash.Write([]byte(e.Hash + "\n"))
+	t.line = append(append(t.line[:0], e.Hash...), '\n')
+	t.hash.Write(t.line)
 }
 
 func (t *tally) end() end {
@@ -99,7 +101,7 @@ func Export(w io.Writer, events []Event) error {
 func Read(r io.Reader) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		stop := errors.New("stop")
-		_, err := scan(r, func(e Event) error {
+		_, err := scan(r, func(e Event, _ []byte) error {
 			if !yield(e, nil) {
 				return stop
 			}
@@ -111,11 +113,12 @@ func Read(r io.Reader) iter.Seq2[Event, error] {
 	}
 }
 
-// scan calls each for every event, and returns the export's head.
-func scan(r io.Reader, each func(Event) error) (head string, err error) {
+// scan calls each for every event, and returns the export's head. If it has the
+// event's body at hand it passes that too, to be used before each returns.
+func scan(r io.Reader, each func(e Event, body []byte) error) (head string, err error) {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(make([]byte, 64<<10), maxLineBytes)
-	seen, number := newTally(), 0
+	seen, number, scratch := newTally(), 0, make([]byte, 4<<10)
 	for lines.Scan() {
 		number++
 		line := bytes.TrimSpace(canon.TrimBOM(lines.Bytes()))
@@ -124,7 +127,7 @@ func scan(r io.Reader, each func(Event) error) (head string, err error) {
 		case head != "":
 			err = errors.New("more follows the closing line")
 		default:
-			head, err = scanLine(line, &seen, each)
+			head, err = scanLine(line, scratch, &seen, each)
 		}
 		if err != nil {
 			return "", fmt.Errorf("%w: line %d: %w", ErrInvalid, number, err)
@@ -141,12 +144,16 @@ func scan(r io.Reader, each func(Event) error) (head string, err error) {
 	return head, nil
 }
 
-func scanLine(line []byte, seen *tally, each func(Event) error) (head string, err error) {
+func scanLine(line, scratch []byte, seen *tally, each func(e Event, body []byte) error) (head string, err error) {
+	if e, body, ok := splitLine(line, scratch); ok {
+		seen.add(e)
+		return "", each(e, body)
+	}
 	var e Event
 	strict := json.RejectUnknownMembers(true) // no hash would cover them
 	if err = json.Unmarshal(line, &e, strict); err == nil && e.Version == Version && e.Type != endType {
 		seen.add(e)
-		return "", each(e)
+		return "", each(e, nil)
 	}
 	var last end
 	switch loose := json.Unmarshal(line, &last); {

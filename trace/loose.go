@@ -24,10 +24,10 @@ func ReadAny(r io.Reader, checkGrant func(Grant) error, each func(Event)) (verif
 		_, _ = in.Discard(bytes.IndexByte(start, '[')) // it is in the buffer
 		return false, readArray(json.NewDecoder(in), each)
 	}
-	v := validator{checkGrant: checkGrant, runs: map[string]*history{}}
-	_, err = scan(in, func(e Event) error {
+	v := newVerifier(checkGrant)
+	_, err = scan(in, func(e Event, body []byte) error {
 		each(e)
-		return v.add(e)
+		return v.add(e, body)
 	})
 	return err == nil, err
 }

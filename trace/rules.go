@@ -23,7 +23,7 @@ const (
 func (p phase) String() string {
 	return [...]string{
 		"before any request", "while the request is open", "while its job runs",
-		"after its job went silent", "after the request ended",
+		"after its job went silent", "after the run ended",
 	}[p]
 }
 
@@ -99,6 +99,10 @@ func (h *history) step(e Event, checkGrant func(Grant) error) error {
 			h.phase = running
 		}
 		return apply(h, e, running, h.finishing)
+	case AdmissionRefused, CallRefused, RunFinished, StorePruned:
+		if h.phase == proposed { // so it will have no request
+			h.phase, h.terms = ended, nil
+		}
 	}
 	return nil
 }

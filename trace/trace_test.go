@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/ailens/ailens/trace"
 )
 
@@ -34,6 +36,7 @@ var steps = map[string]func(g trace.Grant) (string, any){
 	"open-held":   fixed(trace.RequestOpened, trace.Request{Digest: "d", Expires: later, Held: true}),
 	"open-late":   fixed(trace.RequestOpened, trace.Request{Digest: "d", Expires: now}),
 	"join-held":   fixed(trace.RequestJoined, trace.Request{Held: true}),
+	"hold":        fixed(trace.RequestHeld, trace.Request{Expires: later}),
 	"join-two":    fixed(trace.RequestJoined, trace.Request{Quorums: []trace.Quorum{{Approvers: 2}}}),
 	"grant":       grant(func(*trace.Grant) {}),
 	"forged":      grant(func(g *trace.Grant) { g.Signature = "bad" }),
@@ -69,10 +72,10 @@ func grant(change func(*trace.Grant)) func(trace.Grant) (string, any) {
 // run returns a soundly chained run, whatever story it tells.
 func run(t testing.TB, story string) (events []trace.Event) {
 	r := trace.NewRun()
-	r.CaptureUntil = later
 	g := trace.Grant{ID: "g", Request: r.ID, Digest: "d", Expires: later, Subject: "ada", Signature: "good"}
 	for step := range strings.FieldsSeq(story) {
 		kind, data := steps[step](g)
+		r.CaptureUntil = []time.Time{now, later}[r.Seq%2] // lines with content are read another way
 		e, err := r.Append(trace.Draft{Type: kind, Time: now, Cause: r.Seq, Data: data, Content: map[string]any{"é": []any{1.5, nil}}})
 		if err != nil {
 			t.Fatal(err)
@@ -113,6 +116,9 @@ func TestMeaning(t *testing.T) {
 		"ask open grant lease start":                     "neither a grant nor an allow",
 		"allow open-held lease start":                    "neither a grant nor an allow",
 		"allow open join-held lease start":               "neither a grant nor an allow",
+		"allow open hold lease start":                    "neither a grant nor an allow",
+		"allow open-late hold grant lease consume start": "",
+		"ask open hold":                                  "needs approval already",
 		"ask open lease consume":                         "never given",
 		"ask open grant discard lease consume":           "never given",
 		"ask open forged lease consume":                  "bad signature",
@@ -124,7 +130,7 @@ func TestMeaning(t *testing.T) {
 		"ask open grant lease consume consume":           "already spent",
 		"ask open grant lease consume start-other":       "not the one requested",
 		"ask open grant deny lease consume start":        "denied",
-		"ask open grant close lease":                     "after the request ended",
+		"ask open grant close lease":                     "after the run ended",
 		"allow open start":                               "lease",
 		"allow open lease release start":                 "lease",
 		"allow open lease lease2 start":                  "lease",
@@ -132,9 +138,10 @@ func TestMeaning(t *testing.T) {
 		"allow open-late lease start":                    "had expired",
 		"allow open lease start start":                   "while its job runs",
 		"allow open lease start silent start":            "went silent",
-		"allow open lease start finish finish":           "after the request ended",
-		"allow open lease start finish allow open lease": "after the request ended",
+		"allow open lease start finish finish":           "after the run ended",
+		"allow open lease start finish allow open lease": "after the run ended",
 		"allow open lease start odd":                     "unknown outcome",
+		"deny refuse allow open":                         "after the run ended",
 		"allow start":                                    "before any request",
 		"allow open finish":                              "while the request is open",
 	} {
@@ -207,6 +214,35 @@ func TestRewrittenExports(t *testing.T) {
 	}
 }
 
+// Little is kept of a run that has ended, and it must still be enough.
+func TestEndedRuns(t *testing.T) {
+	for _, story := range []string{"ask open grant lease consume start finish", "ask open close", "deny refuse"} {
+		events, other := run(t, story), run(t, "allow open")
+		last := events[len(events)-1]
+		after := func(seq int, head string) []trace.Event {
+			e, _ := (&trace.Run{ID: last.Run, Seq: seq, Head: head}).Append(trace.Draft{Type: trace.CallRefused})
+			return []trace.Event{e}
+		}
+		late := after(last.Seq, last.Hash)
+		file, head := export(slices.Concat(events, other, late, after(late[0].Seq, late[0].Hash)))
+		report, err := trace.Verify(bytes.NewReader(file), trace.VerifyOptions{CheckGrant: checkGrant})
+		if want := (trace.Report{Events: len(events) + 4, Runs: 2, Unfinished: 1, Granted: strings.Count(story, "consume"), Head: head}); err != nil || report != want {
+			t.Errorf("%s, with late events: got %+v: %v", story, report, err)
+		}
+		for name, more := range map[string][]trace.Event{
+			"the run again":        events,
+			"a late event twice":   slices.Concat(late, late),
+			"a fork":               after(last.Seq-1, last.Prev),
+			"a gap":                after(last.Seq+1, last.Hash),
+			"a link to other hash": after(last.Seq, last.Hash[:63]+"x"),
+		} {
+			if file, _ := export(slices.Concat(events, other, more)); !errors.Is(verify(file), trace.ErrInvalid) {
+				t.Errorf("%s: %s went unnoticed", story, name)
+			}
+		}
+	}
+}
+
 func TestResavedFilesVerify(t *testing.T) {
 	file, _ := export(sample(t))
 	resaved := "\ufeff"
@@ -250,6 +286,33 @@ func FuzzVerify(f *testing.F) {
 	f.Fuzz(func(t *testing.T, file []byte) {
 		if err := verify(file); err != nil && !errors.Is(err, trace.ErrInvalid) {
 			t.Error(err)
+		}
+	})
+}
+
+// A line is either cut up or decoded, and a space after its first brace decides which.
+func FuzzBothWaysOfReadingAgree(f *testing.F) {
+	file, _ := export(sample(f))
+	for line := range strings.Lines(string(file)) {
+		f.Add(line)
+		for _, change := range [][2]string{
+			{`"v":1`, `"v":2`}, {`"seq":`, `"seq":0`}, {`"id":"`, `"id":"\u0041`}, {`"run":"`, "\"run\":\"\xff"}, {`05Z`, `05+01:00`},
+			{`"data":{`, `"data":{"a":1,"a":1,`}, {`"data":{`, `"data":{},"data":{`}, {`"data":{`, `"data":{{`}, {`policy.decided`, `trace.end`},
+		} {
+			f.Add(strings.Replace(line, change[0], change[1], 1))
+		}
+	}
+	f.Fuzz(func(t *testing.T, line string) {
+		first := func(text string) (trace.Event, bool) {
+			for e, err := range trace.Read(strings.NewReader(text)) {
+				return e, err == nil
+			}
+			return trace.Event{}, false
+		}
+		got, read := first(line)
+		want, decoded := first(strings.Replace(line, `{"v"`, `{ "v"`, 1))
+		if strings.HasPrefix(line, `{"v"`) && (read != decoded || !cmp.Equal(got, want)) {
+			t.Errorf("%q: got %+v, want %+v", line, got, want)
 		}
 	})
 }
