@@ -61,7 +61,7 @@ func (e *Engine[In]) Explain(ctx context.Context, input In) ([]Note, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*cmp.Or(e.app.Timeout, time.Second))
 	defer cancel()
-	document, now, err := documentOf(input, time.Now())
+	document, now, err := documentOf(&input, time.Now())
 	if err != nil {
 		return nil, fmt.Errorf("the input: %w", err)
 	}

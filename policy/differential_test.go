@@ -38,7 +38,7 @@ func twins(rego, data string) (ours, reference *Policy, err error) {
 // answers reports whether the compiled form decides an input by itself.
 func answers(p *Policy, in Input) bool {
 	program, now := p.current.Load().compiled, time.Now()
-	doc, _, err := documentOf(in, now)
+	doc, _, err := documentOf(&in, now)
 	if program == nil || err != nil {
 		return false
 	}
@@ -53,7 +53,7 @@ func same(a, b Decision) bool { return reflect.DeepEqual(a, b) }
 type ranked struct{ class, reasons, approvals, transforms, budgets string }
 
 func rankedInGo(p *Policy, in Input) ranked {
-	m, err := p.current.Load().eval(context.Background(), in, time.Minute)
+	m, err := p.current.Load().eval(context.Background(), &in, time.Minute)
 	reasons, bad := m.reasons()
 	if errors.Join(err, m.err, bad) != nil {
 		return ranked{}
@@ -65,7 +65,7 @@ func rankedInGo(p *Policy, in Input) ranked {
 // and asks for the rule "decision" in one query. It is not ok for input that is not JSON.
 func rankedInRego(p *Policy, in Input) (_ ranked, ok bool) {
 	program := p.current.Load()
-	doc, _, err := documentOf(in, time.Now())
+	doc, _, err := documentOf(&in, time.Now())
 	if err != nil {
 		return ranked{}, false
 	}

@@ -16,14 +16,15 @@ import (
 )
 
 // documentOf returns the input document, and the time of a decision that starts now.
+// Input points to a copy, which it may change.
 func documentOf(input any, now time.Time) (compiled.Input, time.Time, error) {
-	if call, ok := input.(Input); ok {
+	if call, ok := input.(*Input); ok {
 		if call.Now.IsZero() {
 			call.Now = now
 		}
 		var err error
 		call.Args, err = decoded(call.Args)
-		return (*callDocument)(&call), call.Now, err
+		return (*callDocument)(call), call.Now, err
 	}
 	value, err := canon.Decode(input)
 	if err != nil {

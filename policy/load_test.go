@@ -86,6 +86,12 @@ func TestFolder(t *testing.T) {
 	}
 }
 
+func TestACommentEndsAtACarriageReturn(t *testing.T) {
+	if d := compile(t, "allow := true\r# but\rdeny := true\r").Decide(t.Context(), policy.Input{}); d.Class != policy.Deny {
+		t.Errorf("got %s", describe(d))
+	}
+}
+
 func TestReloadKeepsTheOldPolicyOnFailure(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "p.rego")
 	write := func(rules string) {

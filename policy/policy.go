@@ -155,7 +155,7 @@ func (e *Engine[In]) Decide(ctx context.Context, input In) Decision {
 		return Decision{}.Failed(err)
 	}
 	d := Decision{Version: p.version, Digest: p.digest, literals: p.literals}
-	matched, err := p.eval(ctx, input, cmp.Or(e.app.Timeout, time.Second))
+	matched, err := p.eval(ctx, &input, cmp.Or(e.app.Timeout, time.Second))
 	if err == nil {
 		err = d.read(&matched, e.app.Actions)
 	}

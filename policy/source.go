@@ -114,7 +114,11 @@ func (s source) place(name string) string { return filepath.Join(s.root, filepat
 
 // text returns a file without what differs between systems and editors.
 func (s source) text(name string) string {
-	return strings.ReplaceAll(string(canon.TrimBOM(s.files[name])), "\r\n", "\n")
+	text := strings.ReplaceAll(string(canon.TrimBOM(s.files[name])), "\r\n", "\n")
+	if isRego(name) { // or a comment would run on, over rules that an editor shows below it
+		text = strings.ReplaceAll(text, "\r", "\n")
+	}
+	return text
 }
 
 func (s source) digest() string {

@@ -10,6 +10,7 @@ import (
 	"hash"
 	"io"
 	"iter"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 
@@ -157,6 +158,8 @@ func scanLine(line, scratch []byte, seen *tally, each func(e Event, body []byte)
 	}
 	var last end
 	switch loose := json.Unmarshal(line, &last); {
+	case !utf8.Valid(line):
+		return "", errors.New("the text is not UTF-8; save it as that")
 	case loose == nil && last.Version != Version:
 		return "", fmt.Errorf("format version %d, but this release reads version %d", last.Version, Version)
 	case last.Type != endType || json.Unmarshal(line, &last, strict) != nil:

@@ -258,6 +258,9 @@ func TestResavedFilesVerify(t *testing.T) {
 	if err := verify(bytes.ReplaceAll(file, []byte(`"v":1`), []byte(`"v":2,"new":1`))); !strings.Contains(err.Error(), "line 1: format version 2") {
 		t.Error(err)
 	}
+	if err := verify([]byte("\xff\xfe{\x00}\x00")); !strings.Contains(err.Error(), "line 1: the text is not UTF-8") {
+		t.Error(err)
+	}
 }
 
 func TestSummaryOutcome(t *testing.T) {

@@ -108,21 +108,22 @@ func appendItem(_ int, parts []*operand) step {
 func addMember(register int, parts []*operand) step {
 	// The usual set in a decision is one reason that is written out.
 	var alone *ast.Term
-	if member := parts[0].constant; member != nil {
-		alone = ast.SetTerm(member)
+	member := parts[0].get
+	if constant := parts[0].constant; constant != nil {
+		alone = ast.SetTerm(constant)
 	}
 	return func(r *run) flow {
-		set, member := &r.registers[register], parts[0].get(r)
+		set := &r.registers[register]
 		if *set == emptySet {
 			if *set = alone; alone == nil {
-				*set = ast.SetTerm(member)
+				*set = ast.SetTerm(member(r))
 			}
 			return proceed
 		}
 		if members := (*set).Value.(ast.Set); members.Len() == 1 { // it may be shared
 			*set = ast.SetTerm(members.Slice()...)
 		}
-		(*set).Value.(ast.Set).Add(member)
+		(*set).Value.(ast.Set).Add(member(r))
 		return proceed
 	}
 }
