@@ -43,6 +43,8 @@ func guardBudgets(rules []*ast.Rule) (guarded bool) {
 			continue
 		}
 		twin := rule.Copy()
+		twin.Head.Location = new(*rule.Head.Location)
+		twin.Head.Location.Col *= -1 // the compiled form tells rules apart by their places
 		defined := ast.ArrayComprehensionTerm(twin.Head.Key, ast.NewBody(ast.NewExpr(ast.BooleanTerm(true))))
 		twin.Body.Append(ast.Equal.Expr(defined.SetLocation(rule.Location), ast.ArrayTerm()).SetLocation(rule.Location))
 		place := fmt.Sprintf("%s:%d", rule.Location.File, rule.Location.Row)

@@ -41,6 +41,7 @@ const (
 // the interpreter, and through the shapes that must not lose their compiled form.
 func TestWhoDecides(t *testing.T) {
 	const fails = "fails"
+	const budget = `budget contains {"key": "k", "amount": input.args.n, "max": 5, "window": "1h"} if input.tool == "t"`
 	for _, c := range []struct{ name, rules, args, want, by string }{
 		{"the index skips a rule that would fail", `allow := true
 			deny if { lower(input.args.s) == "a"; input.tool == "other" }`, `{"s":1}`, "allow", byClosures},
@@ -74,6 +75,8 @@ func TestWhoDecides(t *testing.T) {
 		{"with, in a test only", "allow if input.tool == \"t\"\ntest_it if allow with input.tool as \"t\"", `{}`, "allow", byClosures},
 		{"chance", `allow if rand.intn("a", 2) < 2`, `{}`, "allow", fromLoad},
 		{"a template string", `deny contains $"no {input.tool} with {input.args.absent}"`, `{}`, "deny", byClosures},
+		{"a budget", "allow := true\n" + budget, `{"n":1}`, "allow", byClosures},
+		{"a budget without its amount", "allow := true\n" + budget, `{}`, fails, byClosures},
 		{"a quorum and a rewrite", `require_approval contains {"reason": "r", "approvers": 2}
 			transform contains {"action": "rewrite", "args": {"n": 7}}`, `{}`, "require-approval", byClosures},
 	} {

@@ -67,7 +67,6 @@ var grammar = map[string][]string{
 		`some <new> in <rows>; <last>.k == <outer>.k`, `some <new> in <rows>; <last>.k[<new>]`,
 		`input.args.list[_] == <scalar>`, `[<new>, <new>] := input.args.list`, `{"k": <new>} := input.args.o`,
 		`walk(<items>, [<new>, <new>])`, `some <new> in <items>; <new> := <comprehension>`, `<every>`, `<set>[<new>]`,
-		`<test> with input.args.s as <string>`,
 	},
 	"reason": {`"r1"`, `"r2"`, `"r3"`, `"r1"`, `"r2"`, `sprintf("%v", [<term>])`, `json.marshal(<term>)`, `<any>`},
 }
@@ -180,6 +179,8 @@ func (g *generator) policy() string {
 			later = `{"key": "k", "amount": <num>, "max": 5, "window": "1h"}`
 		case class == "require_approval" && g.IntN(4) == 0:
 			later = `{"reason": <reason>, "approvers": <num>}`
+		case g.IntN(40) == 0:
+			rule = class + ` contains <later> if { <body>; <test> with input.args.s as <string> }`
 		case g.IntN(3) == 0:
 			rule = class + ` if { <body> }`
 		}

@@ -268,6 +268,36 @@ func TestQuorumsAndLiteralReasons(t *testing.T) {
 	}
 }
 
+func TestBudgets(t *testing.T) {
+	p := compile(t, `allow := true
+		budget contains object.union({"key": "k", "amount": 1.5, "max": 5, "window": "1h"}, change) if some change in input.args.changes
+		budget contains {"key": "tip", "amount": input.args.tip.euros, "max": 5, "window": "1h"} if input.args.tip`)
+	for args, want := range map[string]string{
+		`{"changes":[{}]}`:                         `[{"amount":1.5,"key":"k","max":5,"window":"1h0m0s"}] [charging 1.5 to "k", of 5 in 1h0m0s]`,
+		`{"changes":[{"max":9},{"max":2},{}]}`:     `[charging 1.5 to "k", of 2 in 1h0m0s]`,
+		`{"changes":[{},{"window":"2s","max":7}]}`: `of 5 in 1h0m0s charging 1.5 to "k", of 7 in 2s]`,
+		`{"changes":[{},{"amount":2}]}`:            "different amounts",
+		`{"changes":[{"amount":-1}]}`:              `"amount" must be a number from 0`,
+		`{"changes":[{"max":"5"}]}`:                `"max" must be a number from 0`,
+		`{"changes":[{"key":""}]}`:                 `"key" is a string that is not empty`,
+		`{"changes":[{"window":"0s"}]}`:            `"window" must be a duration`,
+		`{"changes":[{"most":1}]}`:                 `unknown key "most"`,
+		`{"tip":{}}`:                               "policy.rego:4 applies, but its entry reads a field that this call lacks",
+	} {
+		d := p.Decide(t.Context(), input(t, args))
+		written, _ := json.Marshal(d.Budgets)
+		if got := fmt.Sprintf("%s %s %v", describe(d), written, d.Budgets); !strings.Contains(got, want) {
+			t.Errorf("%s: got %s, want %s", args, got, want)
+		}
+	}
+}
+
+func TestAllowAll(t *testing.T) {
+	if d := policy.AllowAll().Decide(t.Context(), policy.Input{Tool: "any"}); d.Class != policy.Allow || d.Version != "allow-all" {
+		t.Errorf("got %+v", d)
+	}
+}
+
 func TestRewrites(t *testing.T) {
 	const week = `transform contains {"action": "rewrite", "args": {"days": 7.0}, "reason": "a week"} if input.args.days > 7` + "\n"
 	for _, c := range []struct{ rules, args, want string }{
