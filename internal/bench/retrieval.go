@@ -62,14 +62,15 @@ func (c corpus) measure() ([]figure, error) {
 		return nil, err
 	}
 	ours, theirs, storing := sides[0], sides[1], sides[2]
-	withText := ours.megabytes
+	var text float64
 	for _, doc := range c.docs {
-		withText += float64(len(doc.Text)) / 1e6
+		ours.megabytes += float64(len(doc.ID)) / 1e6 // bleve's index has its own copy
+		text += float64(len(doc.Text)) / 1e6
 	}
 	figures := []figure{
 		{"build", peer, "s", ours.seconds, theirs.seconds},
 		{"index memory", peer, "MB", ours.megabytes, theirs.megabytes},
-		{"memory with the text", "bleve, storing it", "MB", withText, storing.megabytes},
+		{"memory with the text", "bleve, storing it", "MB", ours.megabytes + text, storing.megabytes},
 	}
 	for _, set := range c.queries {
 		medians, err := medianQuery(set.queries, ours.search, theirs.search)
