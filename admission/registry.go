@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -40,18 +41,21 @@ func NewRegistry(limits *Limits) *Registry {
 // Add registers tools, replacing any of the same name. A bad definition leaves
 // its name unregistered and does not affect the others; the error names each.
 func (r *Registry) Add(tools ...Tool) error {
-	var errs []error
-	entries := make(map[string]*entry, len(tools))
+	entries := make(map[string]*entry, min(len(tools), r.limits.MaxTools))
 	for _, tool := range tools {
-		e, err := r.prepare(tool)
+		if entries[tool.Name] = nil; len(entries) > r.limits.MaxTools {
+			return r.full(tool.Name)
+		}
+	}
+	prepared, errs := r.prepareAll(tools)
+	clear(entries)
+	for i, tool := range tools {
+		e, err := prepared[i], errs[i]
 		if earlier, seen := entries[tool.Name]; err == nil && seen && (earlier == nil || earlier.digest != e.digest) {
 			e, err = nil, errors.New("it is defined twice, differently")
 		}
-		if err == nil && len(entries) >= r.limits.MaxTools {
-			return r.full(tool.Name)
-		}
 		if entries[tool.Name] = e; err != nil {
-			errs = append(errs, fmt.Errorf("tool %.80q: %w", tool.Name, err))
+			errs[i] = fmt.Errorf("tool %.80q: %w", tool.Name, err)
 		}
 	}
 
@@ -72,6 +76,22 @@ func (r *Registry) Add(tools ...Tool) error {
 
 func (r *Registry) full(name string) error {
 	return fmt.Errorf("tool %.80q: over the limit of %d tools", name, r.limits.MaxTools)
+}
+
+// prepareAll uses every core, since compiling a schema takes about 0.1 ms.
+func (r *Registry) prepareAll(tools []Tool) ([]*entry, []error) {
+	entries, errs := make([]*entry, len(tools)), make([]error, len(tools))
+	var workers sync.WaitGroup
+	n := min(len(tools), runtime.GOMAXPROCS(0))
+	for first := range n {
+		workers.Go(func() {
+			for i := first; i < len(tools); i += n {
+				entries[i], errs[i] = r.prepare(tools[i])
+			}
+		})
+	}
+	workers.Wait()
+	return entries, errs
 }
 
 func (r *Registry) prepare(tool Tool) (*entry, error) {
