@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/ailens/ailens/admission"
@@ -109,4 +110,12 @@ func TestANewSchemaReplacesTheOld(t *testing.T) {
 		t.Fatal(err)
 	}
 	expect(t, r.AdmitCall("t", nil, ""), "schema@/a: …")
+}
+
+func TestEachCallGetsTheWholeTimeLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := registry(t, `{"properties":{"a":{"$ref":"#/$defs/n"}},"$defs":{"n":{"type":"integer"}}}`, nil)
+		time.Sleep(time.Hour)
+		expect(t, r.AdmitCall("t", []byte(`{"a":1}`), ""), `{"a":1}`)
+	})
 }

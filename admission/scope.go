@@ -47,10 +47,10 @@ func (s scope) holds(at page) bool {
 	if s.origins == nil && s.routes == nil {
 		return true
 	}
-	if !origin.Comparable(at.origin) || s.origins != nil && !slices.Contains(s.origins, at.origin) {
+	if s.origins != nil && !slices.Contains(s.origins, at.origin) {
 		return false
 	}
-	path := segments(at.path)
+	path := segments(at.path) // an opaque page has none
 	return s.routes == nil || at.path != "" && slices.ContainsFunc(s.routes, func(route []string) bool { return matches(route, path) })
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/lens"
 	"github.com/ailens/ailens/policy"
+	"github.com/ailens/ailens/trace"
 )
 
 var errOutage = errors.New("the store is down")
@@ -122,4 +123,18 @@ func TestAnEditedRequestIsWithdrawnByItsFirstID(t *testing.T) {
 	edited := w.approve(must(w.Edit(w.ctx, first.Request, []byte(`{"to":"cy"}`))))
 	w.is(w.Withdraw(w.ctx, first.Request), nil)
 	w.resume(edited, lens.Refused, authority.ErrRevoked)
+}
+
+func TestNobodyIsToldOfAnEventThatWasNotStored(t *testing.T) {
+	w := newWorld(t, allow)
+	w.config.OnEvent = func(e trace.Event) { t.Errorf("told of %s", e.Type) }
+	down := w.withFaults(func(authority.Writes) (authority.Writes, error) { return authority.Writes{}, errOutage })
+	w.gives(lens.Failed, errOutage)(down.Call(w.ctx, "pay", nil))
+}
+
+func TestARefusedRepeatDoesNotRunItsRequest(t *testing.T) {
+	w := newWorld(t, ask+`deny if input.context.frozen`)
+	w.approve(w.held("pay", `{}`))
+	w.gives(lens.Refused, policy.ErrDenied)(w.With(lens.Caller{Context: map[string]any{"frozen": true}}).Call(w.ctx, "pay", nil))
+	w.ran()
 }

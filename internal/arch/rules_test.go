@@ -100,10 +100,12 @@ var layers = map[string]layer{
 	"internal/authoring": {},
 
 	// These have only tests.
-	"internal/arch":   {},
-	"internal/docs":   {},
-	"internal/faults": {},
-	"internal/soak":   {},
+	"internal/arch":     {},
+	"internal/docs":     {},
+	"internal/faults":   {},
+	"internal/soak":     {},
+	"internal/sweep":    {},
+	"internal/mutation": {},
 }
 
 // lentApprovers are the interfaces through which a surface with an Approve button
