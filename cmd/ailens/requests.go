@@ -90,7 +90,7 @@ func (a *app) confirm(ctx context.Context, req authority.Request) error {
 	answer, _ := bufio.NewReader(in).ReadString('\n')
 	if !isYes(answer) {
 		a.out.text("Not approved. The request is still %s.\n", req.State)
-		return exitRefused
+		return cmp.Or[error](ctx.Err(), exitRefused)
 	}
 	return nil
 }

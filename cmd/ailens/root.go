@@ -24,6 +24,11 @@ Exit status: 0 done; 1 something was refused or failed its check; 2 it could not
 	if info, ok := debug.ReadBuildInfo(); ok {
 		root.Version = info.Main.Version
 	}
+	// A switch needs no value, so help shows none.
+	const values = "[=true|false]"
+	cobra.AddTemplateFunc("plain", strings.NewReplacer(values, strings.Repeat(" ", len(values))).Replace)
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), "FlagUsages |", "FlagUsages | plain |"))
+
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.homeDir, "home", "", "`folder` of the store and keys (default $AILENS_HOME, or ailens in your config folder)")
 	flags.StringVar(&a.storeURL, "store", "", "path or postgres:// `URL` of another store (default $AILENS_STORE)")
@@ -95,5 +100,5 @@ func execute(ctx context.Context, root *cobra.Command) error {
 	if !cmd.HasSubCommands() {
 		usage = "Usage: " + cmd.UseLine() + "\n"
 	}
-	return fmt.Errorf("%s\n%sSee \"%s --help\".", strings.TrimSpace(err.Error()), usage, cmd.CommandPath()) //nolint:staticcheck // it is only ever printed
+	return fmt.Errorf("%s\n%sFor more: %s --help", strings.TrimSpace(err.Error()), usage, cmd.CommandPath())
 }
