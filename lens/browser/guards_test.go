@@ -1,8 +1,16 @@
 package browser_test
 
 import (
+	"fmt"
 	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
 	"testing"
+
+	"github.com/chromedp/cdproto/cdp"
+	cdpruntime "github.com/chromedp/cdproto/runtime"
+	"github.com/chromedp/chromedp"
 )
 
 func TestPasswordsStayOut(t *testing.T) {
@@ -14,6 +22,7 @@ func TestPasswordsStayOut(t *testing.T) {
 <input id=eye type=password value=hunter5><input name=password value=hunter6>
 <input style="-webkit-text-security: disc" value=hunter7>
 <input id=source autocomplete=current-password value=hunter8><button aria-labelledby=source>Go</button>
+<input id=unseen hidden autocomplete=current-password value=hunter9><button aria-labelledby=unseen>Go on</button>
 <label>User <input value=ada></label><label><input type=checkbox id=show-password>Show it</label>`})})
 	for _, change := range []string{"0", `eye.type = "text"`} {
 		r.page.eval("%s", change)
@@ -22,6 +31,48 @@ func TestPasswordsStayOut(t *testing.T) {
 			lacks(t, v.Result, "hunter", "•")
 		}
 	}
+}
+
+func TestASnapshotInPages(t *testing.T) {
+	var html strings.Builder
+	html.WriteString(`<!doctype html><title>Rows</title><button aria-labelledby=far>Go</button><table><tr><th>Name<th>Secret`)
+	const rows = 400
+	for i := range rows { // so that pages end at every place in a row
+		fmt.Fprintf(&html, `<tr><td>row %d<td><b>%s</b> <input autocomplete=current-password value=hunter%[1]d>`, i, strings.Repeat("<a href=/>x</a>", i%3))
+	}
+	html.WriteString(`</table><input id=far autocomplete=current-password value=hunter-far>`)
+	r := newRig(t, rigOptions{site: pages(map[string]string{"/{$}": html.String()})})
+	var all string
+	for args := "{}"; args != ""; {
+		v := r.act("snapshot", args)
+		if all, args = all+v.Result, ""; v.Status != "completed" || strings.Count(v.Result, `\n`) > 1000 {
+			t.Fatalf("%.300v", v)
+		}
+		if more := regexp.MustCompile(`from=(\d+)`).FindStringSubmatch(v.Result); more != nil {
+			args = `{"from": ` + more[1] + `}`
+		}
+	}
+	lacks(t, all, "hunter")
+	cells := regexp.MustCompile(`cell \\"row (\d+)`).FindAllStringSubmatch(all, -1)
+	for i, cell := range cells {
+		if cell[1] != strconv.Itoa(i) {
+			t.Fatalf("row %s stands in the place of %d", cell[1], i)
+		}
+	}
+	if len(cells) != rows || strings.Count(all, "from=") < 2 {
+		t.Errorf("%d rows in %d pages", len(cells), 1+strings.Count(all, "from="))
+	}
+	contains(t, r.act("snapshot", `{"from": 99999999}`).Error.Message, "Start again")
+
+	t.Log("starting inside a password field shows nothing of it")
+	type tree struct {
+		Nodes []struct {
+			ID int `json:"backendDOMNodeId"`
+		} `json:"nodes"`
+	}
+	far := must(chromedp.Call(r.page.ctx, cdpruntime.Evaluate, cdpruntime.EvaluateParams{Expression: "far"})).Result.ObjectID
+	inner := must(chromedp.Call(r.page.ctx, cdp.Command[map[string]any, tree]{Method: "Accessibility.queryAXTree"}, map[string]any{"objectId": far, "role": "StaticText"}))
+	lacks(t, fmt.Sprint(r.act("snapshot", fmt.Sprintf(`{"from": %d}`, inner.Nodes[0].ID))), "hunter")
 }
 
 func TestAwkwardPages(t *testing.T) {

@@ -56,7 +56,7 @@ func (p *page) ownTools() []lens.Tool {
 	}
 	return []lens.Tool{
 		tool("snapshot", "List the page's accessibility tree, with a number for each element", reads,
-			`"from":{"type":"integer","minimum":0,"description":"lines to skip"}`),
+			`"from":{"type":"integer","minimum":0,"maximum":2147483647,"description":"the number of the element to start at"}`),
 		tool("query", "Find elements by CSS selector", reads, `"selector":{"type":"string","minLength":1,"maxLength":1000}`, "selector"),
 		tool("styles", "Read an element's computed styles", reads,
 			element+`,"properties":{"type":"array","maxItems":100,"items":{"type":"string"}}`, "element"),
@@ -113,6 +113,9 @@ func (p *page) perform(ctx context.Context, name string, s step, readOnly bool) 
 	defer cancel()
 	s.place = p.place
 	output, err := call[json.RawMessage](ctx, p.host.peer, name, s, nil)
+	if errors.Is(err, context.DeadlineExceeded) { // which would make the outcome of a mere reading unknown
+		err = fmt.Errorf("the page did not answer in %v", toolTimeout)
+	}
 	if theirs, ok := errors.AsType[*fault](err); err == nil || readOnly || errors.Is(err, errGone) || ok && theirs.Name == toolError {
 		return output, err
 	}

@@ -2,7 +2,7 @@
 
 import { confirm, toolError } from "./inpage.js";
 
-/** @import { Place } from "./inpage.js" */
+/** @import { Place, Secrecy } from "./inpage.js" */
 /**
  * @typedef {{id: number, uniqueId: string, origin: string, auxData: {isDefault: boolean, frameId: string}}} Context
  * @typedef {{type: string, subtype?: string, value?: unknown, description?: string, unserializableValue?: string,
@@ -24,6 +24,20 @@ const attached = new Map();
 
 /** @param {Remote} remote */
 export const textOf = (remote) => remote.description ?? String(remote.value);
+
+/** @param {Evaluated} evaluated */
+export function resultOf({ result, exceptionDetails: thrown }) {
+	if (thrown) throw toolError(thrown.exception ? textOf(thrown.exception).split("\n")[0] : thrown.text);
+	return result.value !== undefined ? result.value : (result.unserializableValue ?? result.type);
+}
+
+/** Asks the world in which the page's fields are watched. @param {Debugging} d @param {number} [backendNodeId] */
+export async function secrecyOf({ send, ours }, backendNodeId) {
+	/** @type {{object: {objectId: string}}} */
+	const { object } = await send("DOM.resolveNode", { backendNodeId, executionContextId: ours.id });
+	const call = { objectId: object.objectId, functionDeclaration: "function () { return ailensSecret(this) }" };
+	return /** @type {Secrecy} */ (resultOf(await send("Runtime.callFunctionOn", call)));
+}
 
 chrome.debugger.onDetach.addListener(({ tabId }) => attached.delete(tabId ?? -1));
 chrome.debugger.onEvent.addListener(({ tabId }, method, params) => {

@@ -7,7 +7,7 @@
  *   presentations?: Presentation[]}} Order
  * @typedef {{presentation: Presentation, note: HTMLElement, revealed: boolean}} Mark
  * @typedef {{round: number, changed: boolean, wake: () => void, stop: AbortController, sheet: CSSStyleSheet,
- *   count: number, names: WeakMap<Element, {name: string, source: string}>, named: Map<string, Element>,
+ *   css?: string, count: number, names: WeakMap<Element, {name: string, source: string}>, named: Map<string, Element>,
  *   marks: Map<Element, Mark>, marked: Set<Element>}} State
  */
 
@@ -25,21 +25,25 @@ export async function governing({ step, round, item = "", presentations = [] }) 
 
 	/** @param {State} s */
 	const draw = (s) => {
-		for (const node of s.marked) node.removeAttribute(MARK);
-		s.marked.clear();
 		const active = new Map([...s.marks].filter(([, mark]) => mark.presentation.css && !mark.revealed));
-		/** @param {Element} node @param {string} value */
-		const set = (node, value) => s.marked.add(node) && node.setAttribute(MARK, value);
+		/** @type {Map<Element, string>} */
+		const marked = new Map();
 		for (const [node, { presentation }] of active) {
 			// What declares its own origin, and is to be shown, stays in sight inside what is hidden.
 			const inner = presentation.action === "hide" ? [...node.querySelectorAll("[ai-disclosure]")] : [];
 			const spared = inner.filter((child) => active.get(child)?.presentation.action !== "hide");
-			set(node, spared.length > 0 ? "veil" : presentation.action);
-			for (const child of spared) set(child, `own ${active.get(child)?.presentation.action ?? ""}`);
+			marked.set(node, spared.length > 0 ? "veil" : presentation.action);
+			for (const child of spared) marked.set(child, `own ${active.get(child)?.presentation.action ?? ""}`);
 		}
+		// Only what differs is touched, since the browser lays out again whatever is.
+		for (const node of s.marked) if (!marked.has(node)) node.removeAttribute(MARK);
+		for (const [node, value] of marked) if (node.getAttribute(MARK) !== value) node.setAttribute(MARK, value);
+		s.marked = new Set(marked.keys());
 		const rules = new Set([...active.values()].map(({ presentation: p }) => `[${MARK}~="${p.action}"]{${p.css}}`));
 		const sparing = `[${MARK}~="veil"]{visibility:hidden!important}[${MARK}~="own"]{visibility:visible!important}`;
-		s.sheet.replaceSync(sparing + [...rules].join(""));
+		const css = sparing + [...rules].join("");
+		if (css !== s.css) s.sheet.replaceSync(css);
+		s.css = css;
 		if (!document.adoptedStyleSheets.includes(s.sheet)) document.adoptedStyleSheets.push(s.sheet);
 	};
 

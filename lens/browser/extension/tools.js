@@ -1,102 +1,18 @@
 // The page tools. The host calls one only after its start is on record.
 
-import { debugging, textOf } from "./debugger.js";
+import { debugging, resultOf, secrecyOf, textOf } from "./debugger.js";
 import { confirm, inPage, MOVED, navigate, network, query, runPageTool, timings, toolError } from "./inpage.js";
+import { nodesOf, quote, snapshot } from "./snapshot.js";
 
 /** @import { Debugging, Evaluated } from "./debugger.js" */
-/** @import { Offered, Place, Secrecy } from "./inpage.js" */
+/** @import { Offered, Place } from "./inpage.js" */
 /**
  * @template Args
  * @typedef {Place & {args: Args, element?: string, tool?: Offered}} Step
  */
-/**
- * @typedef {{value?: unknown}} AXValue
- * @typedef {{nodeId: string, ignored: boolean, role?: AXValue, name?: AXValue, value?: AXValue, childIds?: string[],
- *   parentId?: string, backendDOMNodeId?: number, properties?: {name: string, value: AXValue}[]}} AXNode
- */
 
-const SNAPSHOT_LINES = 500;
 const MAX_RESULT = 1 << 20;
-const STATES = ["checked", "disabled", "expanded", "pressed", "required", "selected"];
 const STYLES = ["display", "position", "width", "height", "margin", "padding", "color", "background-color", "font"];
-
-/** @param {unknown} value */
-function quote(value) {
-	const text = String(value ?? "");
-	return JSON.stringify(text.length > 200 ? `${text.slice(0, 200)}…` : text);
-}
-
-/** Asks the world in which the page's fields are watched. @param {Debugging} d @param {number} [backendNodeId] */
-async function secrecyOf({ send, ours }, backendNodeId) {
-	/** @type {{object: {objectId: string}}} */
-	const { object } = await send("DOM.resolveNode", { backendNodeId, executionContextId: ours.id });
-	const call = { objectId: object.objectId, functionDeclaration: "function () { return ailensSecret(this) }" };
-	return /** @type {Secrecy} */ (resultOf(await send("Runtime.callFunctionOn", call)));
-}
-
-/**
- * Takes the password fields out of a tree. A cell around one, or whatever it labels, has its value for a name.
- * @param {Debugging} d @param {Map<string, AXNode>} byID
- */
-async function removeSecrets(d, byID) {
-	/** @param {AXNode} node @param {string} property */
-	const has = (node, property) => node.properties?.some(({ name }) => name === property);
-	/** @param {AXValue} [said] */
-	const bare = (said) => String(said?.value ?? "").replace(/\s/g, "");
-	const nodes = [...byID.values()];
-	const fields = nodes.filter((node) => has(node, "settable") || /^(text|combo)box$/.test(`${node.role?.value}`));
-	const secrecy = await Promise.all(fields.map((node) => secrecyOf(d, node.backendDOMNodeId)));
-	const labelled = nodes.filter((node) => has(node, "labelledby"));
-	for (const [i, field] of fields.entries()) {
-		if (!secrecy[i]) continue;
-		if (secrecy[i] === "password") byID.delete(field.nodeId);
-		else byID.set(field.nodeId, { ...field, value: undefined, childIds: [] });
-		const near = [...labelled];
-		for (let up = byID.get(field.parentId ?? ""); up; up = byID.get(up.parentId ?? "")) near.push(up);
-		const value = bare(field.value);
-		for (const node of near) if (value && bare(node.name).includes(value)) node.name = undefined;
-	}
-}
-
-/** @param {Debugging} d @param {number} from */
-async function snapshot(d, from) {
-	/** @type {{nodes: AXNode[]}} */
-	const { nodes } = await d.send("Accessibility.getFullAXTree");
-	const byID = new Map(nodes.map((node) => [node.nodeId, node]));
-	await removeSecrets(d, byID);
-	await confirm(d.at);
-	const lines = [];
-	const stack = [{ id: nodes[0].nodeId, depth: 0, said: "" }];
-	for (let next = stack.pop(); next; next = stack.pop()) {
-		const node = byID.get(next.id);
-		if (!node) continue;
-		const [role, name] = [String(node.role?.value), String(node.name?.value ?? "")];
-		const indent = " ".repeat(Math.min(next.depth, 16));
-		if (role === "StaticText") {
-			if (name.trim() && name !== next.said) lines.push(indent + quote(name));
-			continue;
-		}
-		const shown = !node.ignored && node.backendDOMNodeId && (name || !/^(generic|none|LineBreak)$/.test(role));
-		if (shown) {
-			const states = (node.properties ?? []).filter((p) => STATES.includes(p.name) && `${p.value.value}` !== "false");
-			const words = [role, name && quote(name), node.value?.value && `= ${quote(node.value.value)}`];
-			lines.push(
-				`${indent}[${node.backendDOMNodeId}] ${[...words, ...states.map((p) => p.name)].filter(Boolean).join(" ")}`,
-			);
-		}
-		const below = shown ? { depth: next.depth + 1, said: String(node.value?.value ?? name) } : next;
-		for (const id of (node.childIds ?? []).toReversed()) stack.push({ ...below, id });
-	}
-	const end = from + SNAPSHOT_LINES;
-	const more = lines.length > end ? [`${lines.length - end} more lines; ask again with from=${end}.`] : [];
-	return [...lines.slice(from, end), ...more].join("\n");
-}
-
-/** @param {Evaluated} evaluated */
-function resultOf({ result, exceptionDetails: thrown }) {
-	if (thrown) throw toolError(thrown.exception ? textOf(thrown.exception).split("\n")[0] : thrown.text);
-	return result.value !== undefined ? result.value : (result.unserializableValue ?? result.type);
-}
 
 /**
  * Takes hold of an element. Its number is the browser's own, which no other element of the document ever gets.
@@ -117,8 +33,7 @@ async function hold(d, backendNodeId) {
 			return resultOf(await d.send("Runtime.callFunctionOn", { objectId: object.objectId, ...call }));
 		};
 		const leadsTo = await apply(destination, null);
-		/** @type {{nodes: AXNode[]}} */
-		const { nodes } = await d.send("Accessibility.getPartialAXTree", { backendNodeId, fetchRelatives: false });
+		const nodes = await nodesOf(d, "getPartialAXTree", { backendNodeId, fetchRelatives: false });
 		const role = nodes[0].ignored ? "unseen element" : nodes[0].role?.value;
 		const description = `element ${backendNodeId}: ${role} ${quote(nodes[0].name?.value)}${leadsTo}`;
 		const secret = (await secrecyOf(d, backendNodeId)) === "password";
@@ -237,7 +152,7 @@ export const toolMethods = {
 			return { description, secret };
 		}),
 	/** @param {Step<{from?: number}>} step */
-	"tool.snapshot": (step) => debugging(step, (d) => snapshot(d, step.args.from ?? 0)),
+	"tool.snapshot": (step) => debugging(step, (d) => snapshot(d, step.args.from)),
 	/** @param {Step<{element: number}>} step */
 	"tool.click": (step) => onElement(step, click, null, true),
 	/** @param {Step<{element: number, text: string}>} step */
