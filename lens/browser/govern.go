@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 
 	"github.com/ailens/ailens/lens/internal/views"
 	"github.com/ailens/ailens/policy/aiorigin"
@@ -84,30 +85,61 @@ func (p *page) news(ctx context.Context, found outline, seen map[string]declared
 	if err != nil {
 		return nil, err
 	}
+	images := &gallery{page: p, fetched: map[string][]byte{}}
 	for _, item := range doc.Items() {
 		switch name, alt, _ := strings.Cut(item.Text, " "); item.Kind {
 		case aiorigin.KindPage:
 			item.ID, item.Text = "page", ""
 		case aiorigin.KindImage:
-			item.ID, item.Text, item.Image, item.Load = name, alt, nil, func() ([]byte, error) { return p.image(ctx, name) }
+			item.ID, item.Text, item.Image, item.Load = name, alt, nil, func() ([]byte, error) { return images.take(ctx, name) }
 		default:
 			item.ID, item.Text = name, ""
 		}
 		now := declared{item.Src, item.Attribute, item.Meta, item.SourceType}
 		if before, ok := seen[item.ID]; !ok || before != now {
-			seen[item.ID], items = now, append(items, item)
+			if seen[item.ID], items = now, append(items, item); item.Kind == aiorigin.KindImage {
+				images.wanted = append(images.wanted, item.ID)
+			}
 		}
 	}
 	return items, nil
 }
 
-// image returns nil for a file that the page itself may not read, which its verdict
-// then says.
-func (p *page) image(ctx context.Context, name string) ([]byte, error) {
-	return call[[]byte](ctx, p.host.peer, "govern.image", struct {
-		place
-		Item string `json:"item"`
-	}{p.place, name}, nil)
+// imagesAtOnce are fetched together, which costs the browser a fifth of fetching each alone.
+const imagesAtOnce = 16
+
+// A gallery fetches the files of a page's images, a few ahead of their being judged.
+type gallery struct {
+	page *page
+
+	mu      sync.Mutex
+	wanted  []string // in the order in which they will be asked for
+	fetched map[string][]byte
+}
+
+// take returns nil for a file that the page itself may not read, which its verdict then says.
+func (g *gallery) take(ctx context.Context, name string) ([]byte, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for len(g.wanted) > 0 && g.fetched[name] == nil {
+		files, err := call[[][]byte](ctx, g.page.host.peer, "govern.images", struct {
+			place
+			Items []string `json:"items"`
+		}{g.page.place, g.wanted[:min(len(g.wanted), imagesAtOnce)]}, nil)
+		if err != nil {
+			return nil, err
+		} else if len(files) == 0 || len(files) > len(g.wanted) {
+			return nil, errors.New("the extension did not send the files that were asked for")
+		}
+		for _, file := range files {
+			g.fetched[g.wanted[0]], g.wanted = file, g.wanted[1:]
+		}
+	}
+	file := g.fetched[name]
+	if delete(g.fetched, name); len(file) == 0 {
+		return nil, nil
+	}
+	return file, nil
 }
 
 func (h *host) undoGovern(ctx context.Context, in onTab, _ func(any)) (int, error) {

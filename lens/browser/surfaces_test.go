@@ -241,7 +241,8 @@ func TestGovern(t *testing.T) {
 <p id=human style="color : red">Written by hand.</p>text<p id=made ai-disclosure="ai-generated" style="display:block">Made up.</p>text
 <div id=outer ai-disclosure="ai-generated">Made <span id=quote ai-disclosure="none">but quoting</span></div>
 <p id=helped ai-disclosure="ai-assisted">Helped.</p>
-<img id=plain src="/plain.png"><img id=stated src="/plain.png?stated"><img id=tagged src="/tagged.png"><img id=likely src="/likely.png">`,
+<img id=plain src="/plain.png"><img id=stated src="/plain.png?stated"><img id=tagged src="/tagged.png"><img id=likely src="/likely.png">` +
+			strings.Repeat(`<img src="/plain.png?more"><img src="/missing.png">`, 20) + `<img id=last src="/tagged.png?last">`,
 		"/large": "<!doctype html><title>Large</title><button onclick=\"this.textContent = 'Pressed'\">First</button>" +
 			strings.Repeat(paragraph, 5<<20/len(paragraph)+1) + `<p id=made ai-disclosure="ai-generated">The last heron.</p>`,
 	})
@@ -268,19 +269,20 @@ transform contains {"action": "label", "reason": "`+markup+`"} if input.signals[
 	panel := r.panel()
 	panel.press("govern")
 	panel.press("Govern this page")
-	panel.sees("#govern .count", "6 changed")
-	r.page.want(unseen, "made,outer,stated,tagged")
+	panel.sees("#govern .count", "7 changed")
+	panel.sees("#govern", "could not be read: 20.")
+	r.page.want(unseen, "made,outer,stated,tagged,last")
 	contains(t, r.page.eval(`getComputedStyle(likely).filter`), "blur")
 	contains(t, r.page.eval(`helped.previousSibling.shadowRoot.textContent`), markup)
 	panel.shoot("panel-govern")
 	r.page.shoot("page-governed")
 	r.page.eval(`made.previousSibling.shadowRoot.querySelector("input").click()`)
-	r.page.want(unseen, "outer,stated,tagged")
+	r.page.want(unseen, "outer,stated,tagged,last")
 
 	r.page.eval(`document.body.insertAdjacentHTML("beforeend", '<section><img id=later src="/tagged.png?later"></section>')`)
 	r.page.until(`!later.checkVisibility()`)
 	panel.press("Undo")
-	panel.sees("#govern", "Items restored: 7")
+	panel.sees("#govern", "Items restored: 8")
 	r.page.want(unseen, "")
 	r.page.eval(`later.parentNode.remove()`)
 	r.page.want(dom, original)

@@ -17,9 +17,9 @@ import { badge, button, el } from "./views.js";
 
 const MAX_CHATS = 50;
 
-/** @returns {Promise<Chat[]>} the latest first */
-async function pastChats() {
-	const stored = Object.entries(await chrome.storage.local.get(null)).filter(([key]) => key.startsWith("chat:"));
+/** @param {string[]|null} [keys] null for all @returns {Promise<Chat[]>} the latest first */
+async function pastChats(keys = null) {
+	const stored = Object.entries(await chrome.storage.local.get(keys)).filter(([key]) => key.startsWith("chat:"));
 	const chats = stored.map(([, chat]) => /** @type {Chat} */ (chat));
 	return chats.filter(({ v }) => v === 1).sort((a, b) => b.updated - a.updated);
 }
@@ -75,7 +75,7 @@ export class Assistant {
 
 	async #restore() {
 		const { [this.#slot]: id } = await chrome.storage.local.get(this.#slot);
-		const chat = (await pastChats()).find(({ conversation }) => conversation.id === id);
+		const [chat] = await pastChats([`chat:${id}`]);
 		if (chat && !this.#turn) this.#show(chat);
 	}
 

@@ -3,7 +3,7 @@
 
 /**
  * @typedef {{item: string, action: string, css?: string, note?: string}} Presentation
- * @typedef {{step: "begin"|"next"|"image"|"apply"|"undo", round?: number, item?: string,
+ * @typedef {{step: "begin"|"next"|"images"|"apply"|"undo", round?: number, items?: string[],
  *   presentations?: Presentation[]}} Order
  * @typedef {{presentation: Presentation, note: HTMLElement, revealed: boolean}} Mark
  * @typedef {{round: number, changed: boolean, wake: () => void, stop: AbortController, sheet: CSSStyleSheet,
@@ -15,7 +15,7 @@
  * Runs in the page's isolated world, so it can use nothing outside itself.
  * @param {Order} order
  */
-export async function governing({ step, round, item = "", presentations = [] }) {
+export async function governing({ step, round, items = [], presentations = [] }) {
 	const MARK = "data-ailens-live";
 	const DECLARING = ["ai-disclosure", "itemscope", "typeof", "itemprop", "property"];
 	const RELEVANT = `img, video, audio, meta, script[type="application/ld+json" i], [${DECLARING.join("], [")}]`;
@@ -176,17 +176,28 @@ export async function governing({ step, round, item = "", presentations = [] }) 
 		try {
 			const signal = AbortSignal.timeout(15000);
 			const response = await fetch(node.currentSrc || node.src, { cache: "force-cache", signal });
-			const file = await response.blob();
-			if (!response.ok || file.size > MAX_IMAGE_BYTES) return null;
-			return /** @type {Uint8Array & {toBase64(): string}} */ (new Uint8Array(await file.arrayBuffer())).toBase64();
+			if (!response.ok || Number(response.headers.get("Content-Length")) > MAX_IMAGE_BYTES) return null;
+			const file = /** @type {Uint8Array & {toBase64(): string}} */ (new Uint8Array(await response.arrayBuffer()));
+			return file.length > MAX_IMAGE_BYTES ? null : file;
 		} catch {
 			return null; // which the verdict reports
 		}
 	};
 
+	/** Returns the first few files, at least one, that fit in a message. Empty is one that cannot be read. */
+	const images = async () => {
+		const files = await Promise.all(items.map((item) => image(state?.named.get(item))));
+		let size = 0;
+		const fitting = files.filter((file) => {
+			size += file?.length ?? 0;
+			return size <= MAX_IMAGE_BYTES;
+		});
+		return fitting.map((file) => file?.toBase64() ?? "");
+	};
+
 	if (step === "begin") return { value: begin() };
 	if (step === "undo") return { value: undo() };
-	if (step === "image") return { value: await image(state?.named.get(item)) };
+	if (step === "images") return { value: await images() };
 	if (!state || state.round !== round) return { value: { ended: true } };
 	if (step === "apply") {
 		for (const presentation of presentations) {

@@ -18,7 +18,7 @@ const methods = {
 	"page.locate": locate,
 	"page.read": (/** @type {Place} */ at) => inPage(at, readPage, null),
 };
-for (const step of /** @type {const} */ (["begin", "next", "image", "apply", "undo"])) {
+for (const step of /** @type {const} */ (["begin", "next", "images", "apply", "undo"])) {
 	methods[`govern.${step}`] = (/** @type {Place} */ at) => inPage(at, governing, { ...at, step });
 }
 
