@@ -143,14 +143,10 @@ func (a *app) uninstallCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			removed, err := setup.Uninstall(profiles...)
+			removed, deleted, err := setup.Uninstall(profiles...)
 			for _, p := range removed {
 				a.out.row(profileRow{p.Browser, p.Dir, setup.Extension()}, "Removed the host from %s, in %s\n", p.Browser, p.Dir)
 			}
-			if err != nil {
-				return err
-			}
-			deleted, err := setup.Remove()
 			if deleted {
 				a.out.text("Deleted the extension's folder. Remove AI Lens in chrome://extensions too, which deletes your chats.\n")
 			} else if err == nil && removed == nil {

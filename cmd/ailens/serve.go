@@ -40,7 +40,7 @@ Given the host's own tools and policy, it also lets you edit a request's argumen
 			if err != nil {
 				return err
 			}
-			cfg := console.Config{Store: a.store, Trusted: a.home.Trust()}
+			cfg := console.Config{Store: a.store, Approvers: a.home.Trust()}
 			if !readOnly {
 				cfg.Approver = homeApprover{a, requests}
 			}

@@ -95,6 +95,9 @@ func TestServeEditsOnlyAsTheHostWould(t *testing.T) {
 	if req, _ := authority.New(store, nil).Get(t.Context(), edited.Request); req.GrantTTL != time.Minute {
 		t.Errorf("the edit's grant would last %v", req.GrantTTL)
 	}
+	if status := answer(edited.Request, "resolve", `{"outcome":"failed"}`); status != http.StatusConflict {
+		t.Errorf("resolving a request that has not run got %d", status)
+	}
 	answer(edited.Request, "approve", `{"digest":"`+edited.Digest+`"}`)
 	if res, err := host.Resume(t.Context(), held.Request); string(res.Output) != `{"cents":7}` {
 		t.Errorf("the host ran %s: %v", res.Output, err)

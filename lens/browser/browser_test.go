@@ -36,7 +36,7 @@ func TestManifest(t *testing.T) {
 	for _, b := range new(sha256.Sum256(manifest.Key))[:16] {
 		id = append(id, 'a'+b>>4, 'a'+b&15)
 	}
-	if string(id) != ExtensionID {
+	if string(id) != extensionID {
 		t.Errorf("the key gives the id %s", id)
 	}
 	if !strings.Contains(string(files["port.js"]), fmt.Sprintf("PROTOCOL = %d;", protocolVersion)) {
@@ -90,7 +90,7 @@ func TestOtherSystems(t *testing.T) {
 	if got := profilesOn("windows", "L")[0].key; got != `Software\Google\Chrome\NativeMessagingHosts\dev.ailens.host` {
 		t.Error(got)
 	}
-	if got := launcher("windows", []string{`C:\a & b\ailens.exe`, `--home=D:\100%\`}); !strings.HasSuffix(got, `"C:\a & b\ailens.exe" "--home=D:\100%%\\" %1`+"\r\n") {
+	if got := script("windows", []string{`C:\a & b\ailens.exe`, `--home=D:\100%\`}); !strings.HasSuffix(got, `"C:\a & b\ailens.exe" "--home=D:\100%%\\" %1`+"\r\n") {
 		t.Error(got)
 	}
 }

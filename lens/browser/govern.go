@@ -1,6 +1,7 @@
 package browser
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -15,8 +16,8 @@ import (
 // the alt of each image, starts with the extension's name for it.
 type outline struct {
 	HTML   string
-	Header string // AI-Disclosure
-	Ended  bool   // Govern has been undone, or begun anew
+	Header *string // AI-Disclosure; nil if the headers could not be had
+	Ended  bool    // Govern has been undone, or begun anew
 }
 
 // A judged item is one row of the panel's list.
@@ -81,7 +82,7 @@ type declared struct{ src, attribute, meta, sourceType string }
 
 // news returns the items that are new, or of which something else is now declared.
 func (p *page) news(ctx context.Context, found outline, seen map[string]declared) (items []aiorigin.Item, _ error) {
-	doc, err := aiorigin.ParsePage([]byte(found.HTML), p.URL, found.Header)
+	doc, err := aiorigin.ParsePage([]byte(found.HTML), p.URL, *cmp.Or(found.Header, new("")))
 	if err != nil {
 		return nil, err
 	}
@@ -95,6 +96,7 @@ func (p *page) news(ctx context.Context, found outline, seen map[string]declared
 		default:
 			item.ID, item.Text = name, ""
 		}
+		item.Partial = item.Partial || found.Header == nil && item.Kind == aiorigin.KindPage
 		now := declared{item.Src, item.Attribute, item.Meta, item.SourceType}
 		if before, ok := seen[item.ID]; !ok || before != now {
 			if seen[item.ID], items = now, append(items, item); item.Kind == aiorigin.KindImage {

@@ -23,6 +23,7 @@ func TestPasswordsStayOut(t *testing.T) {
 <input style="-webkit-text-security: disc" value=hunter7>
 <input id=source autocomplete=current-password value=hunter8><button aria-labelledby=source>Go</button>
 <input id=unseen hidden autocomplete=current-password value=hunter9><button aria-labelledby=unseen>Go on</button>
+<input type=tel autocomplete="billing cc-number" value=hunter10><input autocomplete=one-time-code value=hunter11>
 <label>User <input value=ada></label><label><input type=checkbox id=show-password>Show it</label>`})})
 	for _, change := range []string{"0", `eye.type = "text"`} {
 		r.page.eval("%s", change)

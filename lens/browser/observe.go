@@ -63,7 +63,7 @@ func (o *observatory) look() (observation, <-chan struct{}) {
 	}
 	events, summary, changed := o.events, o.summary, o.changed
 	o.mu.Unlock()
-	return observation{Steps: views.RunOf(events, nil).Steps, Summary: summary, Earlier: summary.Events - len(events)}, changed
+	return observation{Steps: views.Timeline(events), Summary: summary, Earlier: summary.Events - len(events)}, changed
 }
 
 func (h *host) observe(ctx context.Context, in onTab, update func(any)) (struct{}, error) {

@@ -20,10 +20,10 @@ import (
 )
 
 const (
-	// ExtensionID follows from the key in the manifest, wherever the folder is.
-	ExtensionID = "lmogbbaebcikheeiacagicblknbkdfjk"
+	// extensionID follows from the key in the manifest, wherever the folder is.
+	extensionID = "lmogbbaebcikheeiacagicblknbkdfjk"
 	// ExtensionOrigin is the argument with which a browser starts the host.
-	ExtensionOrigin = "chrome-extension://" + ExtensionID + "/"
+	ExtensionOrigin = "chrome-extension://" + extensionID + "/"
 
 	hostName = "dev.ailens.host"
 )
@@ -79,15 +79,14 @@ type Setup struct{ Dir string }
 // Extension returns the folder to load into the browser.
 func (s Setup) Extension() string { return filepath.Join(s.Dir, "extension") }
 
-// Launcher returns the path of the script.
-func (s Setup) Launcher() string {
+func (s Setup) launcher() string {
 	if runtime.GOOS == "windows" {
 		return filepath.Join(s.Dir, "host.bat")
 	}
 	return filepath.Join(s.Dir, "host.sh")
 }
 
-func launcher(system string, command []string) string {
+func script(system string, command []string) string {
 	var words []string
 	if system == "windows" {
 		for _, word := range command {
@@ -161,7 +160,7 @@ func (s Setup) Installed() (in Installation, _ error) {
 
 func (s Setup) startedBy(p Profile) bool {
 	m, _ := readManifest(p)
-	return m.Path == s.Launcher()
+	return m.Path == s.launcher()
 }
 
 // claim records an installation, unless another's files are where it would go.
@@ -170,7 +169,7 @@ func (s Setup) claim(command []string, profiles []Profile) error {
 	if err != nil {
 		return err
 	}
-	for _, path := range []string{s.Extension(), s.Launcher()} {
+	for _, path := range []string{s.Extension(), s.launcher()} {
 		if _, err := os.Lstat(path); err == nil && before.Command == nil {
 			return fmt.Errorf("%s is in the way, and AI Lens did not install it: move it, or use another home", path)
 		}
@@ -200,10 +199,10 @@ func (s Setup) Install(command []string, profiles ...Profile) error {
 	for name, data := range extensionFiles() {
 		err = cmp.Or(err, os.WriteFile(filepath.Join(s.Extension(), name), data, 0o600))
 	}
-	if err = cmp.Or(err, os.WriteFile(s.Launcher(), []byte(launcher(runtime.GOOS, command)), 0o700)); err != nil {
+	if err = cmp.Or(err, os.WriteFile(s.launcher(), []byte(script(runtime.GOOS, command)), 0o700)); err != nil {
 		return err
 	}
-	manifest, _ := json.MarshalIndent(hostManifest{hostName, "AI Lens", s.Launcher(), "stdio", []string{ExtensionOrigin}}, "", "  ")
+	manifest, _ := json.MarshalIndent(hostManifest{hostName, "AI Lens", s.launcher(), "stdio", []string{ExtensionOrigin}}, "", "  ")
 	for _, p := range profiles {
 		if err := cmp.Or(os.MkdirAll(filepath.Dir(p.manifest()), 0o700), os.WriteFile(p.manifest(), manifest, 0o600)); err != nil {
 			return err
@@ -216,30 +215,25 @@ func (s Setup) Install(command []string, profiles ...Profile) error {
 }
 
 // Uninstall takes this installation out of some browsers, and returns those that had
-// it. The registration of another installation stays.
-func (s Setup) Uninstall(profiles ...Profile) (removed []Profile, _ error) {
+// it. The registration of another installation stays. Once no browser starts the host,
+// it also deletes the files that Install wrote.
+func (s Setup) Uninstall(profiles ...Profile) (removed []Profile, deleted bool, _ error) {
 	for _, p := range profiles {
 		if s.startedBy(p) {
 			if err := errors.Join(unregister(p), os.Remove(p.manifest())); err != nil {
-				return removed, err
+				return removed, false, err
 			}
 			removed = append(removed, p)
 		}
 	}
-	return removed, nil
-}
-
-// Remove deletes the extension and the script, if Install wrote them and no browser
-// starts the host any more. It reports whether it did.
-func (s Setup) Remove() (bool, error) {
 	in, err := s.Installed()
 	if err != nil || in.Command == nil || in.Profiles != nil {
-		return false, err
+		return removed, false, err
 	}
-	if err := errors.Join(os.RemoveAll(s.Extension()), os.RemoveAll(s.Launcher())); err != nil {
-		return false, err
+	if err := errors.Join(os.RemoveAll(s.Extension()), os.RemoveAll(s.launcher())); err != nil {
+		return removed, false, err
 	}
-	return true, os.Remove(s.record())
+	return removed, true, os.Remove(s.record())
 }
 
 func readManifest(p Profile) (m hostManifest, err error) {
@@ -257,7 +251,7 @@ func (s Setup) CheckProfile(p Profile) error {
 		return fmt.Errorf("%s is missing", p.manifest())
 	case err != nil:
 		return fmt.Errorf("%s: %w", p.manifest(), err)
-	case m.Path != s.Launcher() || !slices.Contains(m.Origins, ExtensionOrigin):
+	case m.Path != s.launcher() || !slices.Contains(m.Origins, ExtensionOrigin):
 		return fmt.Errorf("%s is for another installation, at %s", p.manifest(), m.Path)
 	}
 	return registered(p)
@@ -281,7 +275,7 @@ func (s Setup) CheckHost(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	var complaint bytes.Buffer
-	cmd := exec.CommandContext(ctx, s.Launcher(), ExtensionOrigin)
+	cmd := exec.CommandContext(ctx, s.launcher(), ExtensionOrigin)
 	cmd.Stderr = &complaint
 	in, err1 := cmd.StdinPipe()
 	out, err2 := cmd.StdoutPipe()

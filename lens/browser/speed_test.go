@@ -120,7 +120,9 @@ func BenchmarkPage(b *testing.B) {
 					while (await chrome.debugger.sendCommand({tabId: id}, "Page.getFrameTree").catch(() => {})) await new Promise((r) => setTimeout(r, 100))
 				})`))
 			}
-			measure("understand", nil, func() { p.panel.do(`press("understand"); press("Understand")`, `$("#understand .ended .answer")?.textContent`) })
+			measure("understand", nil, func() {
+				p.panel.do(`press("understand"); press("Understand")`, `$("#understand .ended .answer")?.textContent`)
+			})
 			measure("explore", nil, func() {
 				p.panel.do(`press("explore"); $("#explore input").value = "heron"; press("Explore")`, `$("#explore .ended blockquote.card")`)
 			})
@@ -133,7 +135,9 @@ func BenchmarkPage(b *testing.B) {
 			})
 			p.panel.do(`press("Undo")`, `$("#govern .good")`)
 			measure("snapshot", detached, func() { p.act("snapshot", "{}", `button "First"`) })
-			measure("snapshot-next", nil, func() { p.act("snapshot", must(p.panel.try(`{from: +$(".call").textContent.match(/from=(\d+)/)?.[1] || 0}`)), "Bird") })
+			measure("snapshot-next", nil, func() {
+				p.act("snapshot", must(p.panel.try(`{from: +$(".call").textContent.match(/from=(\d+)/)?.[1] || 0}`)), "Bird")
+			})
 		})
 	}
 }

@@ -181,10 +181,11 @@ func TestAssistant(t *testing.T) {
 	r.page.want("clicks", "1")
 
 	t.Log("a reload voids a call, and the model is told so")
-	panel.say("buy one")
-	panel.sees(".approval", "awaiting approval")
+	const ask = `(await import("./surface.js")).host("ask", {tab: %d, %s})`
+	r.options.eval(`window.paused = await `+ask, r.tab, `text: "buy one"`)
+	r.options.want("paused.card.state", "pending")
 	r.visit("/")
-	panel.until(`document.querySelectorAll(".turn .ended").length === 3`)
+	r.options.eval(ask, r.tab, "conversation: paused.conversation")
 	last := func() string { return script.Jobs()[len(script.Jobs())-1].Input }
 	contains(t, last(), "revoked")
 	lacks(t, last(), "worker-unavailable")
@@ -246,7 +247,14 @@ func TestGovern(t *testing.T) {
 		"/large": "<!doctype html><title>Large</title><button onclick=\"this.textContent = 'Pressed'\">First</button>" +
 			strings.Repeat(paragraph, 5<<20/len(paragraph)+1) + `<p id=made ai-disclosure="ai-generated">The last heron.</p>`,
 	})
-	site.HandleFunc("/declared", func(w http.ResponseWriter, _ *http.Request) {
+	site.HandleFunc("/declared/{how}", func(w http.ResponseWriter, req *http.Request) {
+		if req.PathValue("how") != "cached" {
+			w.Header().Set("Cache-Control", "no-store")
+		}
+		if req.Method == http.MethodHead && req.PathValue("how") != "uncached" {
+			http.Error(w, "", http.StatusMethodNotAllowed)
+			return
+		}
 		w.Header().Set("AI-Disclosure", "mode=ai-originated")
 		fmt.Fprint(w, "<!doctype html><p id=made>All of it.")
 	})
@@ -297,7 +305,12 @@ transform contains {"action": "label", "reason": "`+markup+`"} if input.signals[
 		r.page.until(`made.checkVisibility()`)
 		r.page.want(dom, original)
 	}
-	govern("/declared")
+	govern("/declared/cached")
+	govern("/declared/uncached")
+	r.visit("/declared/once")
+	panel.until(`document.body.dataset.page.endsWith("/once")`)
+	panel.press("Govern this page")
+	panel.sees("#govern", "what the page declares could not be read")
 
 	t.Log("a page of 5 MB")
 	govern("/large")

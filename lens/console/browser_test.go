@@ -45,21 +45,28 @@ func (p person) do(steps ...chromedp.Action[chromedp.Void]) {
 	}
 }
 
+func (p person) try(format string, args ...any) (string, error) {
+	script := "(async () => String(await (" + fmt.Sprintf(format, args...) + ")))()"
+	return chromedp.Run(p.tab, chromedp.Evaluate[string](script, chromedp.EvalAwaitPromise))
+}
+
 func (p person) eval(format string, args ...any) string {
 	p.Helper()
-	script := "(async () => String(await (" + fmt.Sprintf(format, args...) + ")))()"
-	text, err := chromedp.Run(p.tab, chromedp.Evaluate[string](script, chromedp.EvalAwaitPromise))
+	text, err := p.try(format, args...)
 	if err != nil {
 		p.Fatal(err)
 	}
 	return text
 }
 
+// until goes on past an error, which is all that a page gives while it is being replaced.
 func (p person) until(format string, args ...any) {
 	p.Helper()
-	for deadline := time.Now().Add(30 * time.Second); p.eval("Boolean("+format+")", args...) != "true"; time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			p.Fatalf("never true: %s\nThe page says:\n%s", fmt.Sprintf(format, args...), p.eval("document.body.innerText"))
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
+		if is, err := p.try("Boolean("+format+")", args...); is == "true" {
+			return
+		} else if time.Now().After(deadline) {
+			p.Fatalf("never true: %s (%v)\nThe page says:\n%s", fmt.Sprintf(format, args...), err, p.eval("document.body.innerText"))
 		}
 	}
 }
@@ -70,7 +77,13 @@ func (p person) open(url string) {
 	p.do(chromedp.Navigate("about:blank"), chromedp.Navigate(url))
 }
 
-func (p person) goTo(hash, text string) { p.Helper(); p.eval("location.hash = %q", hash); p.sees(text) }
+// goTo waits for the first view, whose drawing would otherwise wipe the one asked for.
+func (p person) goTo(hash, text string) {
+	p.Helper()
+	p.until(`document.querySelector("h1")`)
+	p.eval(`location.hash == %[1]q || new Promise((shown) => { addEventListener("hashchange", shown); location.hash = %[1]q })`, hash)
+	p.sees(text)
+}
 
 // press reaches a button as the keyboard does, within a request's card or anywhere.
 func (p person) press(request, label string) {
@@ -85,8 +98,13 @@ func (p person) press(request, label string) {
 	p.do(chromedp.KeyEvent(kb.Enter))
 }
 
-// search uses the "/" key, which chromedp types even though the page cancels it.
-func (p person) search(text string) { p.do(chromedp.KeyEvent("/" + kb.Backspace + text)) }
+// search uses the "/" key, which chromedp types even though the page cancels it. Slow typing
+// is searched for bit by bit, so it waits for the whole.
+func (p person) search(text string) {
+	p.Helper()
+	p.do(chromedp.KeyEvent("/" + kb.Backspace + text))
+	p.until(`new URLSearchParams(location.hash.split("?")[1]).get("q") == %q`, text)
+}
 
 func TestApproveAndSeeItRunOnce(t *testing.T) {
 	r := newRig(t)
@@ -239,7 +257,7 @@ func TestAnotherOriginGetsNothing(t *testing.T) {
 	p.open(r.base) // had the frame loaded, it would have stored the secret
 	p.sees("Locked")
 	p.eval("location.href = %q", r.console.Link(r.base))
-	p.do(chromedp.WaitVisible(chromedp.CSS(".approval")))
+	p.sees("awaiting approval")
 }
 
 func reportOf(r *rig) (url string) {
@@ -378,7 +396,6 @@ func TestTheListFollowsCursors(t *testing.T) {
 	p := newPerson(t)
 	for _, start := range []string{r.console.Link(r.base), reportOf(r)} {
 		p.open(start)
-		p.until(`document.querySelector("h1")`)
 		p.goTo("#/runs", "50 runs")
 		p.press("", "Older runs")
 		p.sees("100 runs")

@@ -14,10 +14,14 @@ import (
 )
 
 // clickApprove is a script that clicks as a pointer does, and gives whether an answer was sent.
-func clickApprove(request string, count int) string {
-	return fmt.Sprintf(`((b) => (b.dispatchEvent(new MouseEvent("click", {detail: %d, bubbles: true})), Boolean(b.closest("[aria-busy]"))))`+
-		`(document.querySelector('[data-id=%q] .primary'))`, count, request)
+func clickApprove(request, event string) string {
+	return fmt.Sprintf(`((b) => (b.dispatchEvent(%s), Boolean(b.closest("[aria-busy]"))))(document.querySelector('[data-id=%q] .primary'))`, event, request)
 }
+
+const (
+	click       = `new MouseEvent("click", {detail: 1, bubbles: true})`
+	secondClick = `new MouseEvent("click", {detail: 2, bubbles: true})`
+)
 
 func TestAClickMeantForSomethingElseApprovesNothing(t *testing.T) {
 	r := newRig(t)
@@ -25,11 +29,12 @@ func TestAClickMeantForSomethingElseApprovesNothing(t *testing.T) {
 	p := newPerson(t)
 	p.open(r.console.Link(r.base))
 	p.sees("9001")
-	if p.eval("%s", clickApprove(lower, 2)) != "false" {
+	if p.eval("%s", clickApprove(lower, secondClick)) != "false" {
 		t.Fatal("the second half of a double click approved")
 	}
+	p.eval("window.aimed = %s", click) // its time is now, however slowly the cards then move
 	p.eval(`new MutationObserver((_, self) => { self.disconnect(); window.sent = String(%s) })
-		.observe(document.querySelector(".approval").parentNode, {childList: true})`, clickApprove(lower, 1))
+		.observe(document.querySelector(".approval").parentNode, {childList: true})`, clickApprove(lower, "aimed"))
 	if err := r.approver.Reject(t.Context(), upper, strings.Repeat("a long reason\n", 12)); err != nil {
 		t.Fatal(err)
 	}
@@ -37,7 +42,7 @@ func TestAClickMeantForSomethingElseApprovesNothing(t *testing.T) {
 	if p.eval("window.sent") != "false" || r.get(lower).State != authority.Pending {
 		t.Fatal("a click approved a card that had just moved")
 	}
-	p.until("%s", clickApprove(lower, 1)) // the control
+	p.until("%s", clickApprove(lower, click)) // the control
 	p.sees("Approved.")
 }
 

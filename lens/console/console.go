@@ -53,9 +53,9 @@ type Config struct {
 	Approver Approver
 	// Editor, together with an Approver, puts Edit on the requests that it can edit.
 	Editor Editor
-	// Trusted are the keys against which a run's approvals are verified. Without
+	// Approvers are the trusted keys, against which a run's approvals are verified. Without
 	// them, a run is at best consistent.
-	Trusted authority.Trust
+	Approvers authority.Trust
 	// Secret admits whoever has it, and must be 20 characters or more. Empty means a
 	// new random one; replicas behind one address must share theirs.
 	Secret string
@@ -84,8 +84,8 @@ func New(cfg Config) (*Console, error) {
 	if cfg.Hosts = slices.Clone(cfg.Hosts); cfg.Hosts == nil {
 		cfg.Hosts = []string{"localhost", "127.0.0.1", "::1"}
 	}
-	if cfg.Trusted == nil {
-		cfg.Trusted = authority.Approvers(nil)
+	if cfg.Approvers == nil {
+		cfg.Approvers = authority.Approvers(nil)
 	}
 	c := &Console{cfg: cfg, authority: authority.New(cfg.Store, nil), mux: http.NewServeMux()}
 	c.mux.HandleFunc("GET /{$}", serveAsset)

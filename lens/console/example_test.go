@@ -17,7 +17,7 @@ func Example() {
 	approver := issuer.New(store, issuer.NewKey("ada"))
 	l := must(lens.New(lens.Config{Store: store, Approvers: approver.Public()}))
 
-	page, err := console.New(console.Config{Store: store, Approver: approver, Editor: l, Trusted: approver.Public()})
+	page, err := console.New(console.Config{Store: store, Approver: approver, Editor: l, Approvers: approver.Public()})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -72,7 +72,7 @@ func newRig(t testing.TB, adjust ...func(*console.Config)) *rig {
 			r.tool("silent", `{"type":"object"}`),
 		},
 	})).With(lens.Caller{Actor: "support-agent", URL: "https://shop.example/orders/A7"})
-	cfg := console.Config{Store: r.store, Approver: r.approver, Editor: r.lens, Trusted: r.approver.Public(), Secret: secret}
+	cfg := console.Config{Store: r.store, Approver: r.approver, Editor: r.lens, Approvers: r.approver.Public(), Secret: secret}
 	for _, change := range adjust {
 		change(&cfg)
 	}

@@ -83,7 +83,7 @@ func (c *Console) run(r *http.Request) (runPage, error) {
 	if err != nil {
 		return runPage{}, err
 	}
-	trusted, err := c.cfg.Trusted.Approvers()
+	trusted, err := c.cfg.Approvers.Approvers()
 	if err != nil {
 		return runPage{}, err
 	}
@@ -127,7 +127,7 @@ func (c *Console) export(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (c *Console) open(r *http.Request) ([]views.Run, error) {
-	trusted, err := c.cfg.Trusted.Approvers()
+	trusted, err := c.cfg.Approvers.Approvers()
 	if err != nil {
 		return nil, err
 	}

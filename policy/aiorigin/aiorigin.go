@@ -29,8 +29,8 @@ import (
 const (
 	MaxImageBytes = 128 << 20 // unless a [Filter] sets its own
 	MaxPageBytes  = 16 << 20
-	MaxPageItems  = 20_000
 
+	maxPageItems      = 20_000
 	maxAddresses      = 200_000 // of media, in a page
 	maxRootAttributes = 1000    // on html and body tags, which the parser merges anew at each
 )

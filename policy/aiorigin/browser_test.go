@@ -3,17 +3,18 @@ package aiorigin_test
 import (
 	"encoding/base64"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
+	"strings"
 	"testing"
 
-	"github.com/ailens/ailens/internal/testenv"
+	"github.com/chromedp/chromedp"
+
+	"github.com/ailens/ailens/internal/chromium"
 	"github.com/ailens/ailens/policy/aiorigin"
 )
 
 // look lists what a reader sees, then ticks each visible note in turn and looks again.
-const look = `<script>
+const look = `
 const visible = (e) => e.checkVisibility({visibilityProperty: true});
 const seen = () => [...document.querySelectorAll("[title]")].filter(visible)
 	.map((e) => e.getAttribute("title") + (getComputedStyle(e).filter == "none" ? "" : "~")).join("");
@@ -21,14 +22,10 @@ const steps = [seen()];
 for (const box of document.querySelectorAll("ailens-note input")) {
 	if (visible(box)) { box.click(); steps.push(seen()); }
 }
-document.title = steps.join(" ");
-</script>`
+steps.join(" ")`
 
 func TestInABrowser(t *testing.T) {
-	chromium, err := exec.LookPath("chromium")
-	if err != nil {
-		testenv.Missing(t, "needs chromium on the PATH")
-	}
+	tab, _ := chromium.Start(t)
 	const ai = " ai-disclosure=ai-generated "
 	for text, want := range map[string]string{
 		`<!doctype html><p title=a` + ai + `style="display:flex">.</p>
@@ -49,19 +46,14 @@ func TestInABrowser(t *testing.T) {
 		page, dir := parsePage(t, text), t.TempDir()
 		govern(t, page, aiorigin.Standard())
 		file := filepath.Join(dir, "page.html")
-		if err := os.WriteFile(file, append(page.HTML(), look...), 0o600); err != nil {
+		if err := os.WriteFile(file, page.HTML(), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		args := []string{
-			"--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-			"--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND", "--user-data-dir=" + dir, "--dump-dom", file,
+		if err := chromedp.Do(tab, chromedp.Navigate("file:///"+strings.TrimPrefix(filepath.ToSlash(file), "/"))); err != nil {
+			t.Fatal(err)
 		}
-		if os.Geteuid() == 0 {
-			args = append(args, "--no-sandbox")
-		}
-		dom, err := exec.CommandContext(t.Context(), chromium, args...).Output()
-		if title := regexp.MustCompile(`<title>(.*)</title>`).FindSubmatch(dom); title == nil || string(title[1]) != want {
-			t.Errorf("the reader saw %q, want %q: %v", title, want, err)
+		if saw, err := chromedp.Run(tab, chromedp.Evaluate[string](look)); saw != want {
+			t.Errorf("the reader saw %q, want %q: %v", saw, want, err)
 		}
 	}
 }

@@ -45,8 +45,8 @@ func findParts(page []byte, common Item) (parts []part, sheet int, err error) {
 	whole := common
 	whole.Kind, whole.SourceType, whole.Partial = KindPage, f.pageType, f.partial
 	f.add(part{Item: whole, note: bodyStart})
-	if f.walk(root, scope{Item: common}); len(f.parts) > MaxPageItems {
-		return nil, 0, fmt.Errorf("the page is over the limit of %d images and declaring elements", MaxPageItems)
+	if f.walk(root, scope{Item: common}); len(f.parts) > maxPageItems {
+		return nil, 0, fmt.Errorf("the page is over the limit of %d images and declaring elements", maxPageItems)
 	}
 	if f.count > maxAddresses {
 		return nil, 0, fmt.Errorf("the page is over the limit of %d addresses of media, or fewer under a long <base>", maxAddresses)
@@ -143,7 +143,7 @@ func (f *finder) walk(n *html.Node, s scope) {
 		s.Attribute, s.SourceType = cmp.Or(clip(declared), `""`), "" // an empty one still hides its ancestors'
 	}
 	switch {
-	case len(f.parts) > MaxPageItems || f.count > maxAddresses:
+	case len(f.parts) > maxPageItems || f.count > maxAddresses:
 		return
 	case n.Type == html.TextNode:
 		f.texts[s.part].WriteString(n.Data + " ")

@@ -141,14 +141,15 @@ export class Assistant {
 
 	/** @param {Conversation} conversation @param {string} question */
 	async #keep(conversation, question) {
-		const title = this.#chat?.conversation.id === conversation.id ? this.#chat.title : question.slice(0, 80);
-		this.#chat = { v: 1, title, updated: Date.now(), conversation };
+		const before = this.#chat?.conversation.id === conversation.id ? this.#chat : undefined;
+		this.#chat = { v: 1, title: before?.title ?? question.slice(0, 80), updated: Date.now(), conversation };
 		// Each question brings its own subject, so that of a finished turn need not lie on the disk.
 		const stored = {
 			...this.#chat,
 			conversation: conversation.turn ? conversation : { ...conversation, context: undefined },
 		};
 		await chrome.storage.local.set({ [`chat:${conversation.id}`]: stored, [this.#slot]: conversation.id });
+		if (before) return; // only a new chat can push out an old one
 		await chrome.storage.local.remove((await pastChats()).slice(MAX_CHATS).map((old) => `chat:${old.conversation.id}`));
 	}
 

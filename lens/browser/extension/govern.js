@@ -7,7 +7,7 @@
  *   presentations?: Presentation[]}} Order
  * @typedef {{presentation: Presentation, note: HTMLElement, revealed: boolean}} Mark
  * @typedef {{round: number, changed: boolean, wake: () => void, stop: AbortController, sheet: CSSStyleSheet,
- *   css?: string, count: number, names: WeakMap<Element, {name: string, source: string}>, named: Map<string, Element>,
+ *   css?: string, header?: Promise<string|null>, count: number, names: WeakMap<Element, {name: string, source: string}>, named: Map<string, Element>,
  *   marks: Map<Element, Mark>, marked: Set<Element>}} State
  */
 
@@ -163,11 +163,16 @@ export async function governing({ step, round, items = [], presentations = [] })
 		return copy.documentElement.outerHTML;
 	};
 
-	/** The page's own headers, if the browser has kept them. Nothing is sent. */
+	/** The page's own header, or null if it cannot be had. Only a page that the browser has not kept is asked for. */
 	const header = async () => {
-		const response = await fetch(location.href, { cache: "only-if-cached", mode: "same-origin" }).catch(() => null);
+		const [loaded] = performance.getEntriesByType("navigation"); // whatever address it has taken since
+		/** @param {RequestInit} how */
+		const ask = (how) => fetch(loaded.name, { mode: "same-origin", signal: AbortSignal.timeout(15000), ...how });
+		const response = await ask({ cache: "only-if-cached" })
+			.catch(() => ask({ method: "HEAD", redirect: "error" }))
+			.catch(() => null);
 		response?.body?.cancel();
-		return response?.headers.get("AI-Disclosure") ?? "";
+		return response?.headers.get("AI-Disclosure") ?? (response?.ok ? "" : null);
 	};
 
 	/** @param {Element|undefined} node */
@@ -214,7 +219,8 @@ export async function governing({ step, round, items = [], presentations = [] })
 		});
 		await new Promise((resolve) => setTimeout(resolve, 30)); // changes come in bursts
 	}
-	const declared = await header();
+	state.header ??= header();
+	const declared = await state.header;
 	if (state.stop.signal.aborted) return { value: { ended: true } };
 	state.changed = false;
 	return { value: { html: outline(state), header: declared } };

@@ -6,7 +6,7 @@ import { fault } from "./port.js";
 /**
  * @typedef {{tab: number, document: string, url: string, moves: number}} Place
  * @typedef {{name: string, description: string, schema?: object}} Offered
- * @typedef {"password"|"perhaps"|""} Secrecy of a field. A password is out of reach, and "perhaps" keeps its value in.
+ * @typedef {"password"|"withheld"|""} Secrecy of a field: all of it is out of reach, or only its value
  * @typedef {typeof globalThis & {ailensSecret: (node: Element|null) => Secrecy, ailensAt: (at: Place) => boolean}} World
  *   once it has been located
  * @typedef {{name: string, description: string, inputSchema?: object, window?: Window}} PageTool
@@ -73,7 +73,7 @@ async function describeDocument() {
 			if (known.has(node)) return "password";
 			const said = [node.placeholder, node.ariaLabel, ...[...(node.labels ?? [])].map((label) => label.textContent)];
 			const doubt = !node.spellcheck || node.hasAttribute("spellcheck") || /pass(w|phrase|code)/i.test(said.join());
-			return text && doubt ? "perhaps" : "";
+			return (text && doubt) || /cc-(number|csc)|one-time-code/.test(node.autocomplete) ? "withheld" : "";
 		};
 	};
 	/** Every document of the console's origin can read its secret, and approve with that. */

@@ -167,7 +167,10 @@ export function govern(tab) {
 			);
 			const count = `${all.size} judged, ${changed.length} changed. New content is judged as it comes.`;
 			const gap = unread > 0 && el("p", "notice wait", `Images whose files could not be read: ${unread}.`);
-			fill(output, el("p", "count", count), gap, rows, inspector(run));
+			const partly = all.get("page")?.limitations.includes("partly-unreadable");
+			const doubt = partly && el("p", "notice wait", "Some of what the page declares could not be read.");
+			const scope = el("p", "muted", "Frames, shadow trees and backgrounds are not judged.");
+			fill(output, el("p", "count", count), scope, doubt, gap, rows, inspector(run));
 		};
 		fill(output, el("p", "muted", "Judging…"));
 		host("govern", { tab: tab() }, { update }).catch((error) => mine === round && fail(error));

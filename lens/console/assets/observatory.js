@@ -62,7 +62,7 @@ export function listenToKeys() {
  * @param {WholeRun[]} runs
  * @returns {Lister}
  */
-export function listOf(runs) {
+function listOf(runs) {
 	return async (query) => {
 		const text = (query.get("q") ?? "").trim().toLowerCase();
 		const found = runs.filter(

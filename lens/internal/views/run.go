@@ -90,14 +90,8 @@ func RunOf(events []trace.Event, trusted authority.Approvers) Run {
 		return Run{}
 	}
 	run := Run{Row: RowOf(events), Verification: verify(events, trusted)}
-	sections, first := lens.Inspect(events).Sections, events[0]
-	for _, step := range sections.Trace.Steps {
-		shown := Step{Type: step.Type, Count: step.Count, OffsetMs: elapsed(first, events[0]), Note: noteOn(events[0])}
-		for _, e := range events[:step.Count] {
-			shown.Raw = append(shown.Raw, strings.TrimSpace(string(e.AppendLine(nil))))
-		}
-		run.Steps, events = append(run.Steps, shown), events[step.Count:]
-	}
+	sections := lens.Inspect(events).Sections
+	run.Steps = stepsOf(sections.Trace)
 	sections.Trace = nil
 	var byName map[string]json.RawMessage
 	text, _ := json.Marshal(sections) // they were read from JSON
@@ -108,6 +102,26 @@ func RunOf(events []trace.Event, trusted authority.Approvers) Run {
 		}
 	}
 	return run
+}
+
+// Timeline returns the data of timeline in views.js. The events may be of several runs.
+func Timeline(events []trace.Event) []Step {
+	if len(events) == 0 {
+		return nil
+	}
+	return stepsOf(lens.Inspect(events).Sections.Trace)
+}
+
+func stepsOf(section *lens.TraceSection) (steps []Step) {
+	events := section.Raw
+	for _, step := range section.Steps {
+		shown := Step{Type: step.Type, Count: step.Count, OffsetMs: elapsed(section.Raw[0], events[0]), Note: noteOn(events[0])}
+		for _, e := range events[:step.Count] {
+			shown.Raw = append(shown.Raw, strings.TrimSpace(string(e.AppendLine(nil))))
+		}
+		steps, events = append(steps, shown), events[step.Count:]
+	}
+	return steps
 }
 
 func verify(events []trace.Event, trusted authority.Approvers) Verification {

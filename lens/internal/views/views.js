@@ -160,7 +160,7 @@ const words = (name) => name.replace(/[A-Z]/g, (c) => ` ${c.toLowerCase()}`).rep
  * @param {boolean} [items] whether they are an array's, which must not pass for an object's
  * @returns {HTMLElement}
  */
-export function fieldList(fields, exact = true, items = false) {
+function fieldList(fields, exact = true, items = false) {
 	const rows = fields.map((field) => {
 		const own = exact || ["content", "arguments", "attributes"].includes(field.name);
 		const text = field.text ?? "";
@@ -419,7 +419,7 @@ export function timeline(steps) {
  * Draws the sections of Inspect that apply to a run.
  * @param {Run} run
  */
-export function inspect(run) {
+function inspect(run) {
 	/** @param {string} name @param {Child} body */
 	const section = (name, body) => el("section", { class: "card", "data-section": name }, el("h2", "", name), body);
 	const sections = (run.sections ?? []).map(({ name, fields, text }) => {
@@ -432,7 +432,7 @@ export function inspect(run) {
 }
 
 /** @param {Verification} verification */
-export function verdict({ status, detail }) {
+function verdict({ status, detail }) {
 	return el("p", `notice ${toneOf(status)}`, el("strong", "", status), " ", detail);
 }
 

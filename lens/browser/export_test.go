@@ -1,0 +1,5 @@
+package browser
+
+const ExtensionID = extensionID
+
+func (s Setup) Launcher() string { return s.launcher() }
