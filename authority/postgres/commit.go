@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"maps"
@@ -59,23 +60,39 @@ func (d *database) Commit(ctx context.Context, queued iter.Seq[*sqlstore.Change]
 	if err := t.run(slices.DeleteFunc(changes, func(c *sqlstore.Change) bool { return !c.Take() })); err != nil {
 		return err
 	}
-	return write(ctx, conn.Conn(), t)
+	return d.write(ctx, conn.Conn(), t)
 }
+
+// evict ends the session of a host that stopped in its turn while sending or receiving,
+// where no time-out of the server's applies. Its transaction is lost whole.
+const evict = `SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+	WHERE relation = 'ailens_store'::regclass AND datname = current_database() AND mode = 'ExclusiveLock' AND granted
+	AND state = 'active' AND wait_event_type = 'Client' AND state_change < clock_timestamp() - interval '` + idleTimeout + `'`
+
+const lockNotAvailable = "55P03"
 
 // begin waits for this process's turn, and makes its first reads.
 func begin(ctx context.Context, conn *pgx.Conn, ids, keys []string) (*turn, error) {
-	p := pipeline{ctx: ctx, conn: conn}
-	p.add(`BEGIN ISOLATION LEVEL READ COMMITTED`) // so each statement sees all earlier turns
-	p.add(settings)
-	p.add(`LOCK ailens_store IN EXCLUSIVE MODE`) // which lets readers and backups through
-	p.add(selectNow + `, pg_backend_pid()::bigint`)
-	results, got, err := fetch(&p, ids, keys)
-	if err != nil {
-		return nil, err
+	for {
+		p := pipeline{ctx: ctx, conn: conn}
+		p.add(`BEGIN ISOLATION LEVEL READ COMMITTED`) // so each statement sees all earlier turns
+		p.add(settings + `, set_config('lock_timeout', '` + lockTimeout + `', true)`)
+		p.add(`LOCK ailens_store IN EXCLUSIVE MODE`) // which lets readers and backups through
+		p.add(selectNow + `, pg_backend_pid()::bigint, set_config('lock_timeout', '0', true)`)
+		results, got, err := fetch(&p, ids, keys)
+		if err == nil {
+			row := results[3].Rows[0]
+			noteSession(conn, bigint(row[1]))
+			return newTurn(time.UnixMicro(bigint(row[0])), got), nil
+		}
+		if failure, ok := errors.AsType[*pgconn.PgError](err); !ok || failure.Code != lockNotAvailable {
+			return nil, err
+		}
+		if _, err := conn.Exec(ctx, `ROLLBACK`); err != nil {
+			return nil, err
+		}
+		_, _ = conn.Exec(ctx, evict) // without the right to, there is only waiting
 	}
-	row := results[3].Rows[0]
-	noteSession(conn, bigint(row[1]))
-	return newTurn(time.UnixMicro(bigint(row[0])), got), nil
 }
 
 // fetch adds reads to a pipeline and sends it. It also returns the earlier results.
@@ -122,7 +139,7 @@ const (
 )
 
 // write commits a turn's writes, with one statement for each kind.
-func write(ctx context.Context, conn *pgx.Conn, t *turn) error {
+func (d *database) write(ctx context.Context, conn *pgx.Conn, t *turn) error {
 	p := pipeline{ctx: ctx, conn: conn}
 	var fresh, changed []written
 	var stale, ids, keys []string
@@ -151,7 +168,16 @@ func write(ctx context.Context, conn *pgx.Conn, t *turn) error {
 		p.add(deleteEntries, drop)
 	}
 	p.add(`COMMIT`) // which is skipped if anything before it fails
-	_, err := p.send()
+	commit := p.count
+	// Within the transaction a notice could fail it, and would hold a lock of the whole
+	// server's until the disk had synced.
+	if slices.ContainsFunc(t.entries, func(e authority.Entry) bool { return e.State != "" }) {
+		p.add(`NOTIFY ` + d.channel + `, '` + d.sender + `'`)
+	}
+	results, err := p.send()
+	if len(results) >= commit && results[commit-1].CommandTag.String() == "COMMIT" {
+		return nil
+	}
 	if err != nil && conn.IsClosed() {
 		return fmt.Errorf("the commit was not confirmed, and may or may not have happened: %w", err)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -20,6 +21,11 @@ const unprepared = pgx.QueryExecModeExec
 type database struct {
 	pool  *pgxpool.Pool
 	owned bool
+
+	channel   string // of this store's notices, among others in the database
+	sender    string // marks those of this process, which needs none
+	pacing    pacing
+	listening atomic.Bool
 }
 
 func (d *database) Explain(err error) error {
@@ -54,7 +60,7 @@ func (d *database) connect(ctx context.Context, greet func(*pgx.Conn) error) (*p
 		select {
 		case <-ctx.Done():
 			return nil, errors.Join(ctx.Err(), err)
-		case <-time.After(pollInterval):
+		case <-time.After(retryDelay):
 		}
 	}
 }

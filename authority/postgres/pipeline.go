@@ -15,6 +15,7 @@ type pipeline struct {
 	ctx   context.Context
 	conn  *pgx.Conn
 	batch *pgconn.Batch
+	count int // of the statements
 	err   error
 }
 
@@ -25,11 +26,14 @@ func bigint(value []byte) int64 { return int64(binary.BigEndian.Uint64(value)) }
 // mayPrepare is the key of a connection's note that it keeps one session.
 const mayPrepare = "ailens.mayPrepare"
 
-// noteSession learns whether statements can be prepared on a connection, given
-// the process that serves it. A pooler greets its clients with a made-up one.
+// direct reports whether a connection keeps one session, given the process that
+// serves it. A pooler greets its clients with a made-up one.
+func direct(conn *pgx.Conn, pid int64) bool { return int64(conn.PgConn().PID()) == pid }
+
+// noteSession learns whether statements can be prepared on a connection.
 func noteSession(conn *pgx.Conn, pid int64) {
 	if notes := conn.PgConn().CustomData(); notes[mayPrepare] == nil {
-		notes[mayPrepare] = int64(conn.PgConn().PID()) == pid && conn.Config().DefaultQueryExecMode == pgx.QueryExecModeCacheStatement
+		notes[mayPrepare] = direct(conn, pid) && conn.Config().DefaultQueryExecMode == pgx.QueryExecModeCacheStatement
 	}
 }
 
@@ -51,7 +55,7 @@ func (p *pipeline) add(statement string, arrays ...any) {
 		values[i], err = p.conn.TypeMap().Encode(oid, pgtype.BinaryFormatCode, array, make([]byte, 0, 256+size))
 		p.err = cmp.Or(p.err, err)
 	}
-	if p.batch == nil {
+	if p.count++; p.batch == nil {
 		p.batch = new(pgconn.Batch)
 	}
 	if may, _ := p.conn.PgConn().CustomData()[mayPrepare].(bool); !may {

@@ -2,15 +2,16 @@
 // and approvers share one PostgreSQL database.
 //
 // Writers take turns under one lock, and each process commits all its waiting
-// callers in its turn. Every deadline uses the database's clock. Nothing depends
-// on a session, so a pooler in transaction mode needs no settings.
+// callers in its turn. Every deadline uses the database's clock. A pooler in
+// transaction mode needs no settings: waiters are woken by LISTEN on a direct
+// connection, and poll behind a pooler. It needs PostgreSQL 14 or later.
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -22,8 +23,8 @@ import (
 )
 
 const (
-	// pollInterval is how soon another process's commit is noticed.
-	pollInterval = 50 * time.Millisecond
+	// retryDelay is the pause between attempts to connect.
+	retryDelay = 50 * time.Millisecond
 	// patience is how long a call waits for a database that cannot be reached,
 	// so that a restart loses no job's outcome.
 	patience = 10 * time.Second
@@ -32,8 +33,8 @@ const (
 	// idleTimeout is how long a host that has frozen or been cut off in its turn
 	// keeps the others waiting.
 	idleTimeout = "5s"
-	// setupLock is the advisory lock under which the tables are made: "AILN".
-	setupLock = 0x41494c4e
+	// lockTimeout is how often those who wait look for such a host.
+	lockTimeout = "3s"
 )
 
 // A Store is a connected database.
@@ -77,49 +78,25 @@ func spills(url string, read *pgx.ConnConfig) bool {
 // New returns the store in a pool's database. If the search path has none, it
 // creates the tables, whose names begin with "ailens_"; hosts may start together.
 // Otherwise it needs no right to create anything, and leaves a newer store untouched.
+// Once a caller has waited for a change, the store keeps one more connection, outside the pool.
 func New(ctx context.Context, pool *pgxpool.Pool) (*Store, error) {
 	return newStore(ctx, &database{pool: pool})
 }
 
 func newStore(ctx context.Context, db *database) (*Store, error) {
-	options := pgx.TxOptions{IsoLevel: pgx.ReadCommitted}
-	if err := pgx.BeginTxFunc(ctx, db.pool, options, func(tx pgx.Tx) error { return migrate(ctx, tx) }); err != nil {
+	db.sender, db.pacing = rand.Text(), cmp.Or(db.pacing, usualPacing)
+	err := pgx.BeginTxFunc(ctx, db.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
+		if err := migrate(ctx, tx); err != nil {
+			return err
+		}
+		return tx.QueryRow(ctx, `SELECT 'ailens_' || 'ailens_log'::regclass::oid`, unprepared).Scan(&db.channel)
+	})
+	if err != nil {
 		return nil, errors.Join(db.Explain(err), db.Close())
 	}
-	s, err := sqlstore.New(ctx, db, pollInterval)
+	s, err := sqlstore.New(ctx, db)
 	if err != nil {
 		return nil, err
 	}
 	return &Store{s, s.Close}, nil
-}
-
-// types are PostgreSQL's for those in the schema. IDs sort by their bytes.
-var types = strings.NewReplacer(
-	"INTEGER PRIMARY KEY", "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
-	"INTEGER", "BIGINT", "BLOB", "BYTEA", "TEXT", `TEXT COLLATE "C"`, " WITHOUT ROWID", "",
-)
-
-func migrate(ctx context.Context, tx pgx.Tx) error {
-	if _, err := tx.Exec(ctx, fmt.Sprintf("%s; SELECT pg_advisory_xact_lock(%d)", settings, setupLock)); err != nil {
-		return err
-	}
-	var exists bool
-	err := tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_tables
-		WHERE tablename = 'ailens_store' AND schemaname = ANY (current_schemas(false)))`, unprepared).Scan(&exists)
-	if err != nil {
-		return err
-	}
-	if !exists {
-		salt := make([]byte, 32)
-		rand.Read(salt)
-		_, err = tx.Exec(ctx, fmt.Sprintf(`%s ALTER TABLE ailens_store ADD version BIGINT NOT NULL;
-			ALTER TABLE ailens_log SET (toast_tuple_target = 8160); -- compressing a call's events costs more than it saves
-			INSERT INTO ailens_store VALUES (decode('%x', 'hex'), %d)`, types.Replace(sqlstore.Schema), salt, sqlstore.Version))
-		return err
-	}
-	var version int
-	if err = tx.QueryRow(ctx, `SELECT version FROM ailens_store`, unprepared).Scan(&version); err == nil {
-		err = sqlstore.CheckVersion(version)
-	}
-	return err
 }

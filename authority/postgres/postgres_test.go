@@ -2,6 +2,7 @@ package postgres_test
 
 import (
 	"bytes"
+	"crypto/rand"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/ailens/ailens/authority"
@@ -47,6 +49,11 @@ func TestStore(t *testing.T) {
 		return func() authority.Store { return open(t, url) }
 	})
 
+	t.Run("wake-ups", func(t *testing.T) { t.Parallel(); testWakeUps(t, server) })
+	t.Run("a stalled host loses its turn", func(t *testing.T) {
+		t.Parallel()
+		testStalls(t, func(t *testing.T) string { return server.Empty(t) })
+	})
 	t.Run("hosts start together", func(t *testing.T) {
 		url, salts := server.Empty(t), make([][]byte, 8)
 		var wg sync.WaitGroup
@@ -144,17 +151,32 @@ default_pool_size = 2
 	pooler := server.Command(program, "pooler.ini")
 	must(t, pooler.Start())
 	t.Cleanup(func() { _, _ = pooler.Process.Kill(), pooler.Wait() })
-	for start := time.Now(); pgtest.Exec(server.URL+"&port=6432", "SELECT 1") != nil; time.Sleep(20 * time.Millisecond) {
-		if time.Since(start) > time.Minute {
-			t.Fatal("the pooler did not start")
-		}
+	eventually(t, "the pooler starts", func() bool { return pgtest.Exec(server.URL+"&port=6432", "SELECT 1") == nil })
+	empty := func(t *testing.T) string {
+		name := "test_" + strings.ToLower(rand.Text())
+		must(t, pgtest.Exec(server.URL, "CREATE DATABASE "+name))
+		return server.URL + "&port=6432&dbname=" + name
 	}
 	storetest.Run(t, func(t *testing.T) func() authority.Store {
-		name := strings.ToLower(filepath.Base(t.Name()))
-		must(t, pgtest.Exec(server.URL, "CREATE DATABASE "+name))
-		return func() authority.Store { return open(t, server.URL+"&port=6432&dbname="+name) }
+		url := empty(t)
+		return func() authority.Store { return open(t, url) }
 	})
 
+	t.Run("a stalled host loses its turn", func(t *testing.T) { t.Parallel(); testStalls(t, empty) })
+	t.Run("waiters poll, and leave no session listening", func(t *testing.T) {
+		url := empty(t)
+		writer, waiter := open(t, url), open(t, url)
+		for range 5 {
+			wakes(t, writer, waiter)
+		}
+		for range 2 { // which it holds open, so as to see both sessions
+			conn, err := pgx.Connect(t.Context(), url+"&default_query_exec_mode=exec")
+			must(t, err)
+			defer conn.Close(t.Context())
+			_, err = conn.Exec(t.Context(), `BEGIN; DO $$ BEGIN ASSERT NOT EXISTS (SELECT pg_listening_channels()); END $$`)
+			must(t, err)
+		}
+	})
 	t.Run("a host needs no right to create", func(t *testing.T) {
 		open(t, server.URL)
 		must(t, pgtest.Exec(server.URL, `CREATE ROLE host LOGIN; REVOKE CREATE ON SCHEMA public FROM PUBLIC;

@@ -40,6 +40,10 @@ func (d *database) Now(context.Context) (time.Time, error) { return time.Now(), 
 
 func (d *database) Plan(*sqlstore.Change) {} // a read costs no round trip
 
+func (d *database) Listen(context.Context, func()) {} // a file tells no one
+
+func (d *database) PollInterval() time.Duration { return pollInterval }
+
 func (d *database) Commit(ctx context.Context, changes iter.Seq[*sqlstore.Change]) (err error) {
 	if err := execWhenFree(ctx, d.writer, "BEGIN IMMEDIATE"); err != nil {
 		return err

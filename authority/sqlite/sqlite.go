@@ -66,7 +66,7 @@ func Open(ctx context.Context, path string) (*Store, error) {
 	if err != nil {
 		return nil, explain(err)
 	}
-	s, err := sqlstore.New(ctx, file, pollInterval)
+	s, err := sqlstore.New(ctx, file)
 	if err != nil {
 		return nil, err
 	}

@@ -37,10 +37,14 @@ type Database interface {
 	Plan(*Change)
 	// Commit excludes all other writers, runs the changes that it can then take as
 	// if one after another, and makes the writes of those that succeed durable.
-	// Because writers take
-	// turns, positions rise in the order of commits. Only the wait for a turn ends
-	// with ctx. Calls do not overlap.
+	// Because writers take turns, positions rise in the order of commits. Only the
+	// wait for a turn ends with ctx. Calls do not overlap.
 	Commit(ctx context.Context, changes iter.Seq[*Change]) error
+	// Listen calls wake when another process may have committed, or PollInterval has
+	// changed. It returns when ctx ends, or sooner if the database cannot tell.
+	Listen(ctx context.Context, wake func())
+	// PollInterval is how soon to look for commits that Listen has not told of.
+	PollInterval() time.Duration
 	Close() error
 }
 
@@ -51,17 +55,15 @@ type Store struct {
 	queue chan *Change
 
 	watchers watchers
-	poll     time.Duration
 
 	closed context.Context
 	close  context.CancelFunc
 	done   sync.WaitGroup
 }
 
-// New takes over a database that has the tables in [Schema]. While anyone is
-// watching, it looks for other processes' commits at every poll interval.
-func New(ctx context.Context, db Database, poll time.Duration) (_ *Store, err error) {
-	s := &Store{db: db, poll: poll, queue: make(chan *Change)}
+// New takes over a database that has the tables in [Schema].
+func New(ctx context.Context, db Database) (_ *Store, err error) {
+	s := &Store{db: db, queue: make(chan *Change)}
 	if s.salt, err = first(query(s.reader(ctx), selectSalt, itself[[]byte])); err == nil && s.salt == nil {
 		err = db.Explain(errors.New("it is damaged: its salt is missing"))
 	}

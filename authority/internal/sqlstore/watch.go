@@ -68,6 +68,7 @@ func (s *Store) Watch(ctx context.Context, run string) (<-chan struct{}, error) 
 
 func (s *Store) watch() {
 	var poll <-chan time.Time
+	listen := sync.OnceFunc(func() { s.done.Go(func() { s.db.Listen(s.closed, s.watchers.wake) }) })
 	for {
 		select {
 		case <-s.watchers.poke:
@@ -77,7 +78,8 @@ func (s *Store) watch() {
 			return
 		}
 		if poll = nil; s.notify() {
-			poll = time.After(s.poll)
+			listen()
+			poll = time.After(s.db.PollInterval())
 		}
 	}
 }

@@ -52,7 +52,7 @@ func Start() (*Server, error) {
 	}
 	s := &Server{URL: "postgres:///postgres?user=test&host=" + url.QueryEscape(dir), Dir: dir, bin: filepath.Dir(found[len(found)-1])}
 	if os.Geteuid() == 0 {
-		err = exec.Command("chown", "nobody", dir).Run()
+		err = os.Chown(dir, nobody, nobody)
 	}
 	if err == nil {
 		err = s.run(filepath.Join(s.bin, "initdb"), "-D", "data", "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync", "--wal-segsize=1")
@@ -66,14 +66,16 @@ func Start() (*Server, error) {
 	return s, nil
 }
 
-// Command returns a command in the cluster's folder. PostgreSQL and its tools
-// refuse to run as root, so there it runs as nobody.
+// nobody is the account that runs PostgreSQL and its tools for root, which they refuse.
+const nobody = 65534
+
+// Command returns a command in the cluster's folder, and under its account.
 func (s *Server) Command(args ...string) *exec.Cmd {
-	if os.Geteuid() == 0 {
-		args = append([]string{"setpriv", "--reuid=nobody", "--regid=65534", "--clear-groups"}, args...)
-	}
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Dir = s.Dir
+	if os.Geteuid() == 0 {
+		runAs(cmd, nobody)
+	}
 	return cmd
 }
 
