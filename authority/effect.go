@@ -36,8 +36,11 @@ func (e Effect) Digest(salt []byte) string {
 func (e Effect) canonical() (_ Effect, err error) {
 	e.Paths = slices.Clone(e.Paths)
 	texts := append([]string{e.Tool, e.Definition, e.Origin, e.Target, e.Actor}, e.Paths...)
-	if e.Tool == "" || slices.ContainsFunc(texts, func(s string) bool { return !utf8.ValidString(s) }) {
-		return Effect{}, errors.New("authority: the effect names no tool, or has a field that is not UTF-8")
+	if e.Tool == "" {
+		return Effect{}, errors.New("authority: the effect names no tool")
+	}
+	if slices.ContainsFunc(texts, func(s string) bool { return !utf8.ValidString(s) }) {
+		return Effect{}, errors.New("authority: the effect has a field that is not UTF-8")
 	}
 	if e.Args, err = canonicalJSON("arguments", e.Args); err != nil {
 		return Effect{}, err

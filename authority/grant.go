@@ -39,6 +39,9 @@ func CheckSignature(g trace.Grant) error {
 // from no one, and no group, that its key may not speak for. A withdrawn entry
 // counts only for a grant that a trace shows to have been used before then.
 func (list Approvers) Check(g trace.Grant) error {
+	if len(list) == 0 {
+		return fmt.Errorf("%w: no approver's key is trusted here, so that of %.80q is not", ErrUntrustedApprover, g.Subject)
+	}
 	err := fmt.Errorf("%w: the key of %.80q is not among the trusted ones", ErrUntrustedApprover, g.Subject)
 	for _, a := range list {
 		if a.Key != g.Key {

@@ -29,7 +29,8 @@ type Proposal struct {
 	// exceeded, the request becomes [Pending] at that point.
 	Budgets []Budget
 	// Refusal, if set, is the host's own reason not to go on, such as the text
-	// of a denial. It must match [ErrRefused].
+	// of a denial. It must match [ErrRefused]; one with no name of its own is
+	// policy-denied.
 	Refusal error
 
 	// Key is an idempotency key. A proposal whose key, actor and target have
@@ -57,7 +58,8 @@ type Proposal struct {
 // whose end no caller has been told of. A new decision on a request can only
 // tighten it: a deny refuses, another rewrite voids it, and an allow releases
 // nothing. The error is a refusal of this proposal, or an outage; to learn how
-// a joined request ended, see [Request.Err].
+// a joined request ended, see [Request.Err]. A refused proposal may open no request,
+// and then has no State.
 func (a *Authority) Request(ctx context.Context, p Proposal) (Request, error) {
 	req, _, err := a.propose(ctx, p, nil)
 	return req, err
@@ -99,11 +101,14 @@ func (a *Authority) propose(ctx context.Context, given Proposal, run func(*txn, 
 
 func (a *Authority) prepare(given Proposal) (p proposal, err error) {
 	p.Proposal = given
-	if p.Refusal != nil && refusal.Of(p.Refusal) == "" {
-		return p, fmt.Errorf("authority: Proposal.Refusal is not a refusal: %w", p.Refusal)
-	}
-	if p.Refusal == nil && p.Decision.Denies() {
+	switch {
+	case p.Refusal == nil && p.Decision.Denies():
 		p.Refusal = refusal.PolicyDenied
+	case p.Refusal == nil || refusal.Of(p.Refusal) != "":
+	case errors.Is(p.Refusal, ErrRefused):
+		p.Refusal = fmt.Errorf("%w: %w", refusal.PolicyDenied, p.Refusal)
+	default:
+		return p, fmt.Errorf("authority: Proposal.Refusal must wrap ErrRefused: %w", p.Refusal)
 	}
 	for _, b := range p.Budgets {
 		if err := b.check(); err != nil {

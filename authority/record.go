@@ -69,7 +69,10 @@ func (r *record) row() (Row, error) {
 		kept.Budgets = nil
 	}
 	body, err := json.Marshal(&kept, recordOptions)
-	return Row{ID: r.ID, Version: r.version, Keys: r.lookupKeys(), Due: r.due(), Body: body}, err
+	if err != nil {
+		return Row{}, fmt.Errorf("authority: the request's details cannot be stored: %w", err)
+	}
+	return Row{ID: r.ID, Version: r.version, Keys: r.lookupKeys(), Due: r.due(), Body: body}, nil
 }
 
 // The keys by which records are found. Those that wait for a person have their

@@ -65,8 +65,8 @@ func (a *Authority) inState(ctx context.Context, state State) iter.Seq2[Request,
 	}
 }
 
-// Wait blocks while a request is pending or running, and returns it. If ctx
-// ends first, only the waiting stops.
+// Wait blocks while a request is pending or running, and returns it. A rejection
+// is no error of the wait's: see [Request.Err]. If ctx ends first, only the waiting stops.
 func (a *Authority) Wait(ctx context.Context, id string) (Request, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

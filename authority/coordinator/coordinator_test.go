@@ -153,3 +153,63 @@ func TestAllowedCallsLeaveNoPayloadInTheStore(t *testing.T) {
 		t.Errorf("the caller got %+v and the store kept %+v: %v", ran, kept, err)
 	}
 }
+
+func TestShutdownWaitsForRunningJobsAndStartsNoMore(t *testing.T) {
+	f := setUp(t)
+	running, done := make(chan bool), make(chan error)
+	w := worker("w", nil)
+	w.Run = func(ctx context.Context, _ authority.Request) (json.RawMessage, error) {
+		close(running)
+		<-ctx.Done()
+		return nil, nil
+	}
+	f.Register(w)
+	go func() {
+		_, err := f.Submit(t.Context(), allowed)
+		done <- err
+	}()
+	<-running
+	ended, end := context.WithCancel(t.Context())
+	end()
+	if err := f.Shutdown(ended); !errors.Is(err, context.Canceled) {
+		t.Errorf("with a job running, got %v", err)
+	}
+	if err := errors.Join(f.Shutdown(t.Context()), <-done); err != nil {
+		t.Error(err)
+	}
+	f.submit(f.approved(), authority.Approved, authority.ErrWorkerUnavailable)
+}
+
+func TestALateOutcomeResolvesAnUnknownOne(t *testing.T) {
+	f := setUp(t)
+	var late func(json.RawMessage, error) error
+	w := worker("w", nil)
+	w.Run = func(ctx context.Context, _ authority.Request) (json.RawMessage, error) {
+		late = coordinator.Late(ctx)
+		return nil, authority.ErrOutcomeUnknown
+	}
+	f.Register(w)
+	req := f.submit(f.approved(), authority.OutcomeUnknown, authority.ErrOutcomeUnknown)
+	if err := late([]byte("7"), nil); err != nil {
+		t.Fatal(err)
+	}
+	if req, err := f.host.Get(t.Context(), req.ID); req.State != authority.Completed || string(req.Output) != "7" {
+		t.Errorf("got %s with %s: %v", req.State, req.Output, err)
+	}
+}
+
+func TestComputeAndRequestsReachDifferentWorkers(t *testing.T) {
+	f := setUp(t)
+	remove := f.Register(worker("acts", nil))
+	if _, err := f.Compute(t.Context(), mail); !errors.Is(err, authority.ErrWorkerUnavailable) {
+		t.Errorf("got %v", err)
+	}
+	remove()
+	thinks := worker("thinks", nil)
+	thinks.Capabilities[0].NoEffect = true
+	f.Register(thinks)
+	if output, err := f.Compute(t.Context(), mail); err != nil || string(output) != `"thinks"` {
+		t.Errorf("got %s: %v", output, err)
+	}
+	f.submit(allowed, authority.Revoked, authority.ErrWorkerUnavailable)
+}

@@ -18,11 +18,12 @@ import (
 
 // settings last for one transaction. A commit is never reported before it is on
 // disk, whatever the server's default; a stricter default stays. Every row is
-// reached by its key, however small the planner believes a growing table to be.
+// reached by its key, however small the planner believes a growing table to be, and by
+// a plain index scan, since a bitmap scan visits dead entries again until a vacuum.
 const settings = `SELECT set_config('idle_in_transaction_session_timeout', '` + idleTimeout + `', true),
 	set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true),
-	set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true),
-	set_config('plan_cache_mode', 'force_generic_plan', true)`
+	set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+	set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)`
 
 // Plan runs a change as far as its first reads, to learn what they are.
 func (d *database) Plan(c *sqlstore.Change) {

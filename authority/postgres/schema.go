@@ -32,7 +32,7 @@ ALTER TABLE ailens_rows SET (autovacuum_vacuum_insert_threshold = -1),
 	ALTER id SET STATISTICS 10, ALTER due SET STATISTICS 10,
 	ALTER version SET STATISTICS 0, ALTER body SET STATISTICS 0;
 DO $$ BEGIN
-	ALTER TABLE ailens_log ALTER events SET COMPRESSION lz4, ALTER events SET STORAGE MAIN;
+	ALTER TABLE ailens_log ALTER events SET COMPRESSION lz4;
 EXCEPTION WHEN feature_not_supported THEN
 	ALTER TABLE ailens_log SET (toast_tuple_target = 8160);
 END $$;`

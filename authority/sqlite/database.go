@@ -30,7 +30,7 @@ func newDatabase(ctx context.Context, db *sql.DB, explain func(error) error) (*d
 		&statements{prepare: db.PrepareContext, explain: explain}, db,
 		writer, &statements{prepare: writer.PrepareContext, explain: explain},
 	}
-	if _, err := writer.ExecContext(ctx, "PRAGMA busy_timeout = 0"); err != nil { // see execWhenFree
+	if _, err := writer.ExecContext(ctx, "PRAGMA busy_timeout = 0"); err != nil { // see whenFree
 		return nil, errors.Join(err, d.Close())
 	}
 	return d, nil
@@ -44,13 +44,14 @@ func (d *database) Listen(context.Context, func()) {} // a file tells no one
 
 func (d *database) PollInterval() time.Duration { return pollInterval }
 
-func (d *database) Commit(ctx context.Context, changes iter.Seq[*sqlstore.Change]) (err error) {
-	if err := execWhenFree(ctx, d.writer, "BEGIN IMMEDIATE"); err != nil {
+func (d *database) Commit(ctx context.Context, changes iter.Seq[*sqlstore.Change]) error {
+	if err := whenFree(ctx, func() error { return d.inTxn.run("BEGIN IMMEDIATE") }); err != nil {
 		return err
 	}
+	committed := false
 	defer func() {
-		if err != nil {
-			_, _ = d.writer.ExecContext(context.Background(), "ROLLBACK") // SQLite may have done so itself
+		if !committed {
+			_ = d.inTxn.run("ROLLBACK") // SQLite may have done so itself
 		}
 	}()
 	for c := range changes {
@@ -65,7 +66,8 @@ func (d *database) Commit(ctx context.Context, changes iter.Seq[*sqlstore.Change
 			return err
 		}
 	}
-	_, err = d.writer.ExecContext(context.Background(), "COMMIT")
+	err := d.inTxn.run("COMMIT")
+	committed = err == nil
 	return err
 }
 
@@ -132,6 +134,11 @@ func (s *statements) exec(query string, args ...any) (changed int64, err error) 
 		return 0, err
 	}
 	return result.RowsAffected()
+}
+
+func (s *statements) run(query string) error {
+	_, err := s.exec(query)
+	return err
 }
 
 const (

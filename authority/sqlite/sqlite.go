@@ -170,10 +170,16 @@ func initialise(ctx context.Context, db *sql.DB, empty bool) error {
 		return err
 	}
 	defer conn.Close()
-	if err := execWhenFree(ctx, conn, "PRAGMA journal_mode = WAL"); err != nil || !empty {
+	exec := func(statement string) error {
+		return whenFree(ctx, func() error {
+			_, err := conn.ExecContext(context.Background(), statement)
+			return err
+		})
+	}
+	if err := exec("PRAGMA journal_mode = WAL"); err != nil || !empty {
 		return err
 	}
-	if err := execWhenFree(ctx, conn, "BEGIN IMMEDIATE"); err != nil {
+	if err := exec("BEGIN IMMEDIATE"); err != nil {
 		return err
 	}
 	if empty, err = inspect(ctx, conn, false); empty {
@@ -188,11 +194,11 @@ func initialise(ctx context.Context, db *sql.DB, empty bool) error {
 	return err // the caller closes the database, which rolls back
 }
 
-// execWhenFree runs a statement that needs the write lock. It does its own
+// whenFree runs a statement that needs the write lock. It does its own
 // waiting: SQLite's backs off for up to 100 ms, so a busy process starves the rest.
-func execWhenFree(ctx context.Context, conn *sql.Conn, statement string) error {
+func whenFree(ctx context.Context, run func() error) error {
 	for start := time.Now(); ; time.Sleep(time.Millisecond / 2) {
-		_, err := conn.ExecContext(context.Background(), statement)
+		err := run()
 		if code(err) != codes.SQLITE_BUSY || ctx.Err() != nil || time.Since(start) > lockTimeout {
 			return err
 		}

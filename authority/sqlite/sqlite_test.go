@@ -2,6 +2,7 @@ package sqlite_test
 
 import (
 	"bytes"
+	"context"
 	"database/sql"
 	"errors"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/authority/sqlite"
@@ -36,6 +38,50 @@ func TestStore(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "a #1 100%.db")
 		return func() authority.Store { return open(t, path) }
 	})
+}
+
+func nothing(authority.Reader) (authority.Writes, error) { return authority.Writes{}, nil }
+
+// The other caller is in another process, or in this one.
+func TestACallerCanStopWaitingForItsTurn(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "lens.db")
+	holder := open(t, path)
+	waiters := []*sqlite.Store{open(t, path), holder}
+	must(t, holder.Update(t.Context(), func(r authority.Reader) (authority.Writes, error) {
+		for _, waiter := range waiters {
+			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+			if err := waiter.Update(ctx, nothing); !errors.Is(err, context.DeadlineExceeded) {
+				t.Errorf("got %v", err)
+			}
+			cancel()
+		}
+		return nothing(r)
+	}))
+	for _, waiter := range waiters {
+		must(t, waiter.Update(t.Context(), nothing))
+	}
+}
+
+func TestAPanicGivesTheTurnBack(t *testing.T) {
+	store := open(t, filepath.Join(t.TempDir(), "lens.db"))
+	defer func() {
+		if recover() == nil {
+			t.Error("the caller did not get its panic")
+		}
+		must(t, store.Update(t.Context(), nothing))
+	}()
+	_ = store.Update(t.Context(), func(authority.Reader) (authority.Writes, error) { panic("in a change") })
+}
+
+func TestAClosedStoreRefuses(t *testing.T) {
+	store := open(t, filepath.Join(t.TempDir(), "lens.db"))
+	must(t, store.Close())
+	_, watch := store.Watch(t.Context(), "")
+	for _, err := range []error{store.Update(t.Context(), nothing), store.View(t.Context(), nil), watch} {
+		if err == nil || !strings.Contains(err.Error(), "the store is closed") {
+			t.Errorf("got %v", err)
+		}
+	}
 }
 
 func TestCreation(t *testing.T) {

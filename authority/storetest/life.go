@@ -15,8 +15,7 @@ import (
 var lifeTests = []func(*suite){
 	keepsABudgetInARace, slidesABudgetsWindow, chargesAllBudgetsOrNone, sharesKeysAndLimitsAcrossHosts, followsInCommitOrder,
 	prunesOnlyWhatIsFinished, prunesNoChainInTwo, resolvesAnUnknownOutcome, keepsTheNoteOnAnAllowedCall,
-	revokesAll, verifiesByAWithdrawnKey,
-	verifiesByAFormerGroup, keepsCauses,
+	revokesAll, verifiesByAWithdrawnKey, verifiesByAFormerGroup, keepsCauses,
 }
 
 func allowed(n int, budgets ...authority.Budget) authority.Proposal {

@@ -23,7 +23,7 @@ import (
 // Run runs the suite. For each test it calls create, which makes an empty store
 // and returns a function that opens it, each time as another process would.
 func Run(t *testing.T, create func(t *testing.T) (open func() authority.Store)) {
-	for _, test := range slices.Concat(contractTests, promiseTests, lifeTests) {
+	for _, test := range slices.Concat(contractTests, promiseTests, repeatTests, lifeTests) {
 		name := runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name()
 		t.Run(name[strings.LastIndex(name, ".")+1:], func(t *testing.T) {
 			t.Parallel()

@@ -26,7 +26,7 @@ import (
 
 // capped runs a program that may have 1 GiB of memory.
 func capped(t *testing.T, args ...string) *exec.Cmd {
-	return exec.CommandContext(t.Context(), "sh", append([]string{"-c", `ulimit -d 1048576 && exec "$@"`, "sh"}, args...)...)
+	return exec.CommandContext(t.Context(), testenv.Program(t, "sh"), append([]string{"-c", `ulimit -d 1048576 && exec "$@"`, "sh"}, args...)...)
 }
 
 func peak(cmd *exec.Cmd) int64 { return cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss >> 10 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/authority/issuer"
+	"github.com/ailens/ailens/authority/sqlite"
 	"github.com/ailens/ailens/internal/home"
 	"github.com/ailens/ailens/internal/testenv/pgtest"
 	"github.com/ailens/ailens/lens"
@@ -47,6 +48,10 @@ type host struct {
 func newHost(t *testing.T, address string) *host {
 	store := must(home.Home("").OpenStore(t.Context(), address))
 	t.Cleanup(func() { store.Close() })
+	return hostOn(store)
+}
+
+func hostOn(store authority.Store) *host {
 	h := &host{store: store, approver: issuer.New(store, issuer.NewKey("ada"))}
 	h.Lens = must(lens.New(lens.Config{
 		Store: store, Approvers: h.approver.Public(),
@@ -126,4 +131,24 @@ func TestLongLife(t *testing.T) {
 		server := pgtest.Use(t, pgtest.Find)
 		run(t, func() string { return server.Empty(t) })
 	})
+}
+
+type countingStore struct {
+	authority.Store
+	commits atomic.Int32
+}
+
+func (s *countingStore) Update(ctx context.Context, change func(authority.Reader) (authority.Writes, error)) error {
+	s.commits.Add(1)
+	return s.Store.Update(ctx, change)
+}
+
+// Each commit is one sync, and those are most of what a lone call costs.
+func TestAnAllowedCallCommitsTwice(t *testing.T) {
+	file := must(sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "lens.db")))
+	defer file.Close()
+	store := &countingStore{Store: file}
+	if hostOn(store).call(t, 1); store.commits.Load() != 2 {
+		t.Errorf("it committed %d times", store.commits.Load())
+	}
 }

@@ -2,6 +2,7 @@ package sqlstore
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 
 	"github.com/ailens/ailens/authority"
@@ -31,8 +32,14 @@ func (s *Store) Update(ctx context.Context, change func(authority.Reader) (autho
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	u := &Change{Run: change, answer: make(chan error, 1)}
+	u := &Change{Run: change}
 	s.db.Plan(u)
+	defer s.callers.Add(-1)
+	if s.callers.Add(1) == 1 && s.committing.TryLock() {
+		defer s.committing.Unlock()
+		return s.commitAlone(ctx, u)
+	}
+	u.answer = make(chan error, 1)
 	select {
 	case s.queue <- u:
 	case <-ctx.Done():
@@ -51,6 +58,25 @@ func (s *Store) Update(ctx context.Context, change func(authority.Reader) (autho
 	}
 }
 
+// commitAlone spares a lone caller the trip to the writer's goroutine and back.
+func (s *Store) commitAlone(ctx context.Context, u *Change) error {
+	if s.closed.Err() != nil {
+		return ErrClosed
+	}
+	waiting, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.closed, cancel)()
+	err := s.db.Commit(waiting, slices.Values([]*Change{u}))
+	s.watchers.wake()
+	switch {
+	case err == nil:
+		return u.Err
+	case ctx.Err() != nil && u.Take():
+		return ctx.Err()
+	}
+	return s.db.Explain(err)
+}
+
 func (s *Store) write() {
 	for {
 		select {
@@ -65,6 +91,8 @@ func (s *Store) write() {
 // commit runs u, and whatever else is waiting, in one transaction. A change that
 // fails has written nothing and fails alone. A write that fails fails them all.
 func (s *Store) commit(u *Change) {
+	s.committing.Lock()
+	defer s.committing.Unlock()
 	var batch []*Change
 	var asked bool
 	changes := func(yield func(*Change) bool) {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"iter"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ailens/ailens/authority"
@@ -50,9 +51,12 @@ type Database interface {
 
 // A Store implements [authority.Store].
 type Store struct {
-	db    Database
-	salt  []byte
-	queue chan *Change
+	db   Database
+	salt []byte
+
+	queue      chan *Change
+	callers    atomic.Int32 // those inside Update
+	committing sync.Mutex
 
 	watchers watchers
 
@@ -101,6 +105,8 @@ func (s *Store) reader(ctx context.Context) reader { return reader{ctx: ctx, db:
 func (s *Store) Close() error {
 	s.close()
 	s.done.Wait()
+	s.committing.Lock()
+	defer s.committing.Unlock()
 	return s.db.Close()
 }
 
