@@ -127,7 +127,7 @@ func (l *Lens) explore(ctx context.Context, x *Exploration, q Question) (err err
 	for i, r := range x.Evidence {
 		sources[i] = prompt.Block(sourceName(i+1), r.Title+"\n"+r.Section+"\n"+r.Content)
 	}
-	job := model.Job{Kind: model.Prompt, Input: exploreTask + strings.Join(sources, "") + tail, Private: x.Model.Boundary != model.Remote}
+	job := model.Job{Kind: model.Prompt, Input: exploreTask + strings.Join(sources, "") + tail, Private: x.Model.Boundary.Local()}
 	x.Answer, err = l.Ask(ctx, job, q.Chunk)
 	x.Flagged = strayCitations(x.Answer, x.Evidence)
 	return err
@@ -137,7 +137,7 @@ func stricter(asked retrieval.Boundary, info model.Info) retrieval.Boundary {
 	if asked == retrieval.Remote {
 		return asked
 	}
-	return retrieval.Boundary(info.Boundary)
+	return info.Boundary
 }
 
 // tooLong tells evidence that did not fit from there being none.

@@ -9,6 +9,7 @@ import (
 	"github.com/ailens/ailens/admission"
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/authority/coordinator"
+	"github.com/ailens/ailens/lens/internal/lifecycle"
 	"github.com/ailens/ailens/lens/internal/prompt"
 	"github.com/ailens/ailens/lens/model"
 	"github.com/ailens/ailens/trace"
@@ -27,7 +28,7 @@ func (l *Lens) UseModel(w model.Worker) {
 	worker := coordinator.Worker{Name: "model", Target: l.target, Run: func(ctx context.Context, _ authority.Request) (json.RawMessage, error) {
 		task := ctx.Value(taskKey{}).(*task)
 		var err error
-		task.answer, err = model.Do(ctx, w, task.job, task.chunk)
+		task.answer, err = lifecycle.Do(ctx, w, task.job, task.chunk)
 		return nil, err
 	}}
 	for _, kind := range model.Kinds() {
@@ -48,7 +49,7 @@ type taskKey struct{}
 // Model reports what the model can do now, and records that in the run of ctx. With
 // no model, or one that cannot be reached, the error is [model.ErrUnavailable].
 func (l *Lens) Model(ctx context.Context) (model.Info, error) {
-	return model.Inspect(ctx, l.currentModel())
+	return lifecycle.Inspect(ctx, l.currentModel())
 }
 
 func (l *Lens) currentModel() model.Worker {

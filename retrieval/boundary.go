@@ -29,7 +29,7 @@ func (w *withheld) add(q *Query, doc *Document) bool {
 	switch {
 	case q.Allow != nil && !q.Allow(*doc):
 		w.denied++
-	case doc.Private && !q.Boundary.local():
+	case doc.Private && !q.Boundary.Local():
 		w.private++
 	default:
 		return false

@@ -208,7 +208,7 @@ func (ix *Index) viewFor(p *packer) *bm25.View {
 				e.hide(view)
 			}
 		}
-	case !p.Boundary.local():
+	case !p.Boundary.Local():
 		view, withheld.private = &ix.public, ix.private
 	}
 	p.withhold(withheld)

@@ -53,7 +53,8 @@ const (
 	Remote      Boundary = "remote"
 )
 
-func (b Boundary) local() bool { return b == OnDevice || b == ThisMachine }
+// Local reports whether data stays on this machine, so that it may be private.
+func (b Boundary) Local() bool { return b == OnDevice || b == ThisMachine }
 
 // A Query asks for evidence. A zero budget means its default, and a negative
 // one admits nothing. Budgets count each record's title, section and content.

@@ -153,6 +153,7 @@ var lensMayCall = []string{
 
 	"retrieval.NewIndex",
 	"retrieval.Pack",
+	"retrieval.Boundary.Local",
 	"retrieval.Index.Add",
 	"retrieval.Index.Search",
 

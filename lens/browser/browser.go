@@ -24,6 +24,7 @@ import (
 
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/lens"
+	"github.com/ailens/ailens/lens/internal/lifecycle"
 	"github.com/ailens/ailens/lens/model"
 	"github.com/ailens/ailens/policy"
 	"github.com/ailens/ailens/policy/aiorigin"
@@ -199,7 +200,7 @@ func (h *host) status(ctx context.Context, _ struct{}, _ func(any)) (status, err
 	var asking sync.WaitGroup
 	for i, m := range h.Models {
 		asking.Go(func() {
-			info, err := model.Inspect(ctx, m.Value)
+			info, err := lifecycle.Inspect(ctx, m.Value)
 			s.Models[i] = modelStatus{info, m.Name, faultOf(err)}
 		})
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/lens"
+	"github.com/ailens/ailens/lens/internal/lifecycle"
 	"github.com/ailens/ailens/lens/internal/prompt"
 	"github.com/ailens/ailens/lens/internal/views"
 	"github.com/ailens/ailens/lens/model"
@@ -109,7 +110,7 @@ func (h *host) probe(ctx context.Context, in struct {
 					update(d.Data.(trace.Download).Loaded)
 				}
 			})
-			if _, release, err = model.Open(downloading, h.worker, model.Job{Kind: model.Prompt}); err == nil {
+			if _, release, err = lifecycle.Open(downloading, h.worker, model.Job{Kind: model.Prompt}); err == nil {
 				release()
 				info, err = l.Model(ctx)
 			}

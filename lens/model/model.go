@@ -9,14 +9,19 @@ package model
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"iter"
 
 	"github.com/ailens/ailens/internal/refusal"
+	"github.com/ailens/ailens/retrieval"
 )
 
 // ErrUnavailable is the refusal of a job that no worker can do now. It is the same
 // error as authority.ErrWorkerUnavailable.
 var ErrUnavailable error = refusal.Name("worker-unavailable")
+
+// ErrEmpty is the error of a job that has no input. It reaches no worker.
+var ErrEmpty = errors.New("the prompt is empty")
 
 // A Kind is a kind of job.
 type Kind string
@@ -56,14 +61,14 @@ const (
 	Available    State = "available"
 )
 
-// A Boundary says how far a worker's data travels. Any other value is [Remote].
-type Boundary string
+// A Boundary says how far a worker's data travels, and so what evidence it may read.
+type Boundary = retrieval.Boundary
 
-// The boundaries.
+// The boundaries. Any other value counts as Remote.
 const (
-	OnDevice    Boundary = "on-device"    // it stays in this process or browser
-	ThisMachine Boundary = "this-machine" // it goes to another process here
-	Remote      Boundary = "remote"
+	OnDevice    = retrieval.OnDevice
+	ThisMachine = retrieval.ThisMachine
+	Remote      = retrieval.Remote
 )
 
 // Info is what a worker reports of itself.
@@ -97,7 +102,7 @@ type Worker interface {
 }
 
 // A SessionWorker must create a session before each job, which may mean a download.
-// [Do] then streams from the session, and times its creation.
+// A lens then streams from the session, and times its creation.
 type SessionWorker interface {
 	Worker
 	Open(ctx context.Context, job Job, progress func(loaded float64)) (session Streamer, release func(), err error)

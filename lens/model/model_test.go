@@ -16,6 +16,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/ailens/ailens/lens/internal/lifecycle"
 	"github.com/ailens/ailens/lens/model"
 	"github.com/ailens/ailens/lens/model/modeltest"
 	"github.com/ailens/ailens/trace"
@@ -106,7 +107,7 @@ func TestServerAnswers(t *testing.T) {
 				}
 			})
 			ctx, events := record(t)
-			text, err := model.Do(ctx, w, hello, nil)
+			text, err := lifecycle.Do(ctx, w, hello, nil)
 			outcome := map[bool]trace.Outcome{true: "completed", false: "failed"}[c.says == ""]
 			if text != c.text || !strings.Contains(fmt.Sprint(err), c.says) || summary(*events).Outcome != outcome {
 				t.Errorf("got %q, %v, %s", text, err, summary(*events).Outcome)
@@ -129,7 +130,7 @@ func TestRequests(t *testing.T) {
 		{Kind: model.Prompt, Input: "p", Schema: json.RawMessage(`{"type":"object"}`)},
 		{Kind: model.Translate, Input: "p", To: "nb"},
 	} {
-		if _, err := model.Do(t.Context(), w, job, nil); err != nil {
+		if _, err := lifecycle.Do(t.Context(), w, job, nil); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -137,11 +138,11 @@ func TestRequests(t *testing.T) {
 		{Kind: model.Prompt, Input: " \n"}: model.ErrEmpty,
 		{Kind: "paint", Input: "p"}:        model.ErrUnavailable,
 	} {
-		if _, err := model.Do(t.Context(), w, *job, nil); !errors.Is(err, want) {
+		if _, err := lifecycle.Do(t.Context(), w, *job, nil); !errors.Is(err, want) {
 			t.Errorf("%+v: got %v", job, err)
 		}
 	}
-	if _, err := model.Do(t.Context(), w, model.Job{Kind: model.Prompt, Input: strings.Repeat("é", 8001)}, nil); err == nil {
+	if _, err := lifecycle.Do(t.Context(), w, model.Job{Kind: model.Prompt, Input: strings.Repeat("é", 8001)}, nil); err == nil {
 		t.Error("a prompt over the limit was sent")
 	}
 	want := "Bearer " + key + `{"model":"m","messages":[{"role":"user","content":"p"}],"stream":true,` +
@@ -154,17 +155,17 @@ func TestRequests(t *testing.T) {
 func TestInspect(t *testing.T) {
 	server := httptest.NewServer(modeltest.Says("hi"))
 	w, _ := model.OpenAI(server.URL+"/v1/chat/completions", nil)
-	if info, err := model.Inspect(t.Context(), w); err != nil || info.Boundary != model.ThisMachine || info.Model != "scripted" || !info.Can(model.Summarize) {
+	if info, err := lifecycle.Inspect(t.Context(), w); err != nil || info.Boundary != model.ThisMachine || info.Model != "scripted" || !info.Can(model.Summarize) {
 		t.Errorf("got %+v, %v", info, err)
 	}
 	forwarding, _ := model.OpenAI(server.URL, &model.OpenAIOptions{Boundary: model.Remote})
-	if _, err := model.Do(t.Context(), forwarding, model.Job{Kind: model.Prompt, Input: "p", Private: true}, nil); !errors.Is(err, model.ErrUnavailable) {
+	if _, err := lifecycle.Do(t.Context(), forwarding, model.Job{Kind: model.Prompt, Input: "p", Private: true}, nil); !errors.Is(err, model.ErrUnavailable) {
 		t.Errorf("a private job went to a remote worker: %v", err)
 	}
 	server.Close()
 	w, _ = model.OpenAI(server.URL, nil)
 	ctx, events := record(t)
-	if _, err := model.Inspect(ctx, w); !errors.Is(err, model.ErrUnavailable) || (*events)[1].Type != "capability.inspect.failed" {
+	if _, err := lifecycle.Inspect(ctx, w); !errors.Is(err, model.ErrUnavailable) || (*events)[1].Type != "capability.inspect.failed" {
 		t.Errorf("with the server gone: %v", err)
 	}
 }
@@ -179,7 +180,7 @@ func (w withSessions) Open(_ context.Context, _ model.Job, progress func(float64
 func TestLifecycle(t *testing.T) {
 	w := withSessions{modeltest.Says("één twee drie")}
 	ctx, events := record(t)
-	if _, _, err := model.Open(ctx, w, hello); err != nil {
+	if _, _, err := lifecycle.Open(ctx, w, hello); err != nil {
 		t.Fatal(err)
 	}
 	if s := summary(*events); s.SessionCreateMs == nil || s.FirstChunkMs != nil || s.TotalPromptMs != nil || s.Outcome != "" {
@@ -188,7 +189,7 @@ func TestLifecycle(t *testing.T) {
 
 	ctx, events = record(t)
 	ctx, stop := context.WithCancel(ctx)
-	text, err := model.Do(ctx, w, hello, func(string) { stop() })
+	text, err := lifecycle.Do(ctx, w, hello, func(string) { stop() })
 	var got []string
 	for _, e := range *events {
 		var data map[string]any
@@ -213,12 +214,12 @@ func TestLifecycle(t *testing.T) {
 func TestReplay(t *testing.T) {
 	script := modeltest.Says("first answer", "second answer")
 	ctx, events := record(t)
-	_, _ = model.Inspect(ctx, script)
-	_, _ = model.Do(ctx, script, hello, nil)
-	_, _ = model.Do(ctx, script, hello, nil)
+	_, _ = lifecycle.Inspect(ctx, script)
+	_, _ = lifecycle.Do(ctx, script, hello, nil)
+	_, _ = lifecycle.Do(ctx, script, hello, nil)
 	script.Answer = func(model.Job) (string, error) { return "half", io.ErrUnexpectedEOF }
 	cut := model.Job{Kind: model.Summarize, Input: hello.Input}
-	_, _ = model.Do(ctx, script, cut, nil)
+	_, _ = lifecycle.Do(ctx, script, cut, nil)
 
 	w, err := model.Replay(export(*events))
 	if err != nil {
@@ -228,14 +229,14 @@ func TestReplay(t *testing.T) {
 		t.Errorf("the provider is %q", info.Provider)
 	}
 	for _, want := range []string{"first answer", "second answer", "second answer"} {
-		if got, err := model.Do(t.Context(), w, hello, nil); got != want || err != nil {
+		if got, err := lifecycle.Do(t.Context(), w, hello, nil); got != want || err != nil {
 			t.Errorf("got %q, %v", got, err)
 		}
 	}
-	if got, err := model.Do(t.Context(), w, cut, nil); got != "half" || err == nil {
+	if got, err := lifecycle.Do(t.Context(), w, cut, nil); got != "half" || err == nil {
 		t.Errorf("a recorded failure gave %q, %v", got, err)
 	}
-	if _, err := model.Do(t.Context(), w, model.Job{Kind: model.Prompt, Input: "Other"}, nil); !errors.Is(err, model.ErrNotRecorded) {
+	if _, err := lifecycle.Do(t.Context(), w, model.Job{Kind: model.Prompt, Input: "Other"}, nil); !errors.Is(err, model.ErrNotRecorded) {
 		t.Errorf("got %v", err)
 	}
 	changed := slices.Clone(*events)

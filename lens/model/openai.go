@@ -59,6 +59,9 @@ func OpenAI(baseURL string, opts *OpenAIOptions) (Worker, error) {
 	return w, nil
 }
 
+// maxReplyBytes bounds what is held of a server's reply, or of one event in a stream.
+const maxReplyBytes = 8 << 20
+
 var direct = &http.Transport{IdleConnTimeout: time.Minute}
 
 type openAI struct {
@@ -120,7 +123,7 @@ func (w *openAI) Inspect(ctx context.Context) (Info, error) {
 	case err == nil:
 		defer resp.Body.Close()
 		var list struct{ Data []struct{ ID string } }
-		_ = json.NewDecoder(io.LimitReader(resp.Body, maxOutputBytes)).Decode(&list)
+		_ = json.NewDecoder(io.LimitReader(resp.Body, maxReplyBytes)).Decode(&list)
 		for _, listed := range list.Data {
 			if !strings.Contains(strings.ToLower(listed.ID), "embed") {
 				info.Model = cmp.Or(info.Model, listed.ID)
@@ -199,7 +202,7 @@ func (w *openAI) complete(ctx context.Context, job Job, emit func(string) bool) 
 	if resp.StatusCode == http.StatusOK && !strings.Contains(resp.Header.Get("Content-Type"), "json") {
 		return readStream(resp.Body, emit)
 	}
-	whole, err := io.ReadAll(io.LimitReader(resp.Body, 2*maxOutputBytes))
+	whole, err := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes))
 	if err != nil {
 		return err
 	}

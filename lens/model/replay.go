@@ -31,7 +31,7 @@ func Replay(export io.Reader) (Worker, error) {
 	_, err := trace.ReadAny(export, anyGrant, func(e trace.Event) {
 		var content struct {
 			Job
-			said
+			Text, Error string // of a chunk, and of a prompt that failed
 		}
 		_ = json.Unmarshal(e.Content, &content)
 		switch r := open[e.Run]; {

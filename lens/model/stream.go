@@ -15,7 +15,7 @@ import (
 // readStream reads a completion sent as server-sent events.
 func readStream(body io.Reader, emit func(string) bool) error {
 	lines := bufio.NewScanner(body)
-	lines.Buffer(nil, maxOutputBytes)
+	lines.Buffer(nil, maxReplyBytes)
 	var data []byte
 	whole := false
 	for lines.Scan() {
@@ -34,7 +34,7 @@ func readStream(body io.Reader, emit func(string) bool) error {
 				return err
 			}
 		}
-		if len(data) > maxOutputBytes {
+		if len(data) > maxReplyBytes {
 			return bufio.ErrTooLong
 		}
 	}

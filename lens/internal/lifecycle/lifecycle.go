@@ -1,4 +1,6 @@
-package model
+// Package lifecycle takes a job through a model worker, and records each step. It is
+// not for hosts, whose jobs go through the coordinator.
+package lifecycle
 
 import (
 	"context"
@@ -8,26 +10,19 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/ailens/ailens/lens/model"
 	"github.com/ailens/ailens/trace"
 )
 
 // maxOutputBytes stops a model that never does.
 const maxOutputBytes = 4 << 20
 
-// ErrEmpty is the error of a job that has no input. It reaches no worker.
-var ErrEmpty = errors.New("the prompt is empty")
-
-// said is content: a chunk's text, or an error's, which may quote the prompt.
-type said struct {
-	Text  string `json:"text,omitempty"`
-	Error string `json:"error,omitempty"`
-}
-
+// failure is content, since an error may quote the prompt.
 func failure(err error) any {
 	if err == nil {
 		return nil
 	}
-	return said{Error: err.Error()}
+	return map[string]string{"error": err.Error()}
 }
 
 func millisecondsSince(start time.Time) *float64 {
@@ -35,27 +30,27 @@ func millisecondsSince(start time.Time) *float64 {
 }
 
 // Inspect asks a worker what it can do, and records that in the run of ctx.
-func Inspect(ctx context.Context, w Worker) (Info, error) {
+func Inspect(ctx context.Context, w model.Worker) (model.Info, error) {
 	trace.Record(ctx, trace.Draft{Type: trace.InspectStarted})
 	info, err := inspect(ctx, w)
 	if err != nil {
 		trace.Record(ctx, trace.Draft{Type: trace.InspectFailed, Content: failure(err)})
-		return Info{}, err
+		return model.Info{}, err
 	}
 	trace.Record(ctx, trace.Draft{Type: trace.InspectFinished, Data: info})
 	return info, nil
 }
 
-func inspect(ctx context.Context, w Worker) (Info, error) {
+func inspect(ctx context.Context, w model.Worker) (model.Info, error) {
 	if w == nil {
-		return Info{}, fmt.Errorf("%w: there is no model", ErrUnavailable)
+		return model.Info{}, fmt.Errorf("%w: there is no model", model.ErrUnavailable)
 	}
 	info, err := w.Inspect(ctx)
-	if err != nil && ctx.Err() == nil && !errors.Is(err, ErrUnavailable) {
-		err = fmt.Errorf("%w: %w", ErrUnavailable, err)
+	if err != nil && ctx.Err() == nil && !errors.Is(err, model.ErrUnavailable) {
+		err = fmt.Errorf("%w: %w", model.ErrUnavailable, err)
 	}
-	if info.Boundary != OnDevice && info.Boundary != ThisMachine {
-		info.Boundary = Remote
+	if !info.Boundary.Local() {
+		info.Boundary = model.Remote
 	}
 	return info, err
 }
@@ -63,23 +58,23 @@ func inspect(ctx context.Context, w Worker) (Info, error) {
 // Do has a worker do a job, and records its lifecycle in the run of ctx. It passes
 // each piece of the answer to chunk, if that is not nil. After an error, the text is
 // what had arrived.
-func Do(ctx context.Context, w Worker, job Job, chunk func(string)) (string, error) {
+func Do(ctx context.Context, w model.Worker, job model.Job, chunk func(string)) (string, error) {
 	if strings.TrimSpace(job.Input) == "" {
-		return "", ErrEmpty
+		return "", model.ErrEmpty
 	}
 	chars := utf8.RuneCountInString(job.Input)
 	switch info, err := inspect(ctx, w); {
 	case err != nil:
 		return "", err
 	case !info.Can(job.Kind):
-		return "", fmt.Errorf("%w: %s cannot do a %s job", ErrUnavailable, info.Provider, job.Kind)
-	case job.Private && info.Boundary == Remote:
-		return "", fmt.Errorf("%w: the job is private, and %s is remote", ErrUnavailable, info.Provider)
+		return "", fmt.Errorf("%w: %s cannot do a %s job", model.ErrUnavailable, info.Provider, job.Kind)
+	case job.Private && !info.Boundary.Local():
+		return "", fmt.Errorf("%w: the job is private, and %s is remote", model.ErrUnavailable, info.Provider)
 	case chars > info.ContextChars:
 		return "", fmt.Errorf("the input has %d characters, over the worker's limit of %d", chars, info.ContextChars)
 	}
-	var session Streamer = w
-	if w, ok := w.(SessionWorker); ok {
+	var session model.Streamer = w
+	if w, ok := w.(model.SessionWorker); ok {
 		var release func()
 		var err error
 		if session, release, err = Open(ctx, w, job); err != nil {
@@ -97,7 +92,7 @@ func Do(ctx context.Context, w Worker, job Job, chunk func(string)) (string, err
 
 // Open creates a session, and records that in the run of ctx. By itself it serves to
 // download a model ahead of its first job.
-func Open(ctx context.Context, w SessionWorker, job Job) (session Streamer, release func(), err error) {
+func Open(ctx context.Context, w model.SessionWorker, job model.Job) (session model.Streamer, release func(), err error) {
 	trace.Record(ctx, trace.Draft{Type: trace.SessionStarted})
 	start := time.Now()
 	session, release, err = w.Open(ctx, job, func(loaded float64) {
@@ -111,7 +106,7 @@ func Open(ctx context.Context, w SessionWorker, job Job) (session Streamer, rele
 	return session, release, err
 }
 
-func stream(ctx context.Context, session Streamer, job Job, chunk func(string)) (_ string, err error) {
+func stream(ctx context.Context, session model.Streamer, job model.Job, chunk func(string)) (_ string, err error) {
 	var answer strings.Builder
 	var end trace.PromptEnd
 	start := time.Now()
@@ -130,7 +125,7 @@ func stream(ctx context.Context, session Streamer, job Job, chunk func(string)) 
 			end.TimeToFirstChunkMs = &piece.ElapsedMs
 		}
 		end.Chunks, end.OutputChars = end.Chunks+1, end.OutputChars+piece.Chars
-		trace.Record(ctx, trace.Draft{Type: trace.PromptChunk, Data: piece, Content: said{Text: text}})
+		trace.Record(ctx, trace.Draft{Type: trace.PromptChunk, Data: piece, Content: map[string]string{"text": text}})
 		if answer.WriteString(text); chunk != nil {
 			chunk(text)
 		}
