@@ -24,7 +24,8 @@ import (
 type ruleShape struct {
 	name, rules, data string
 	tools             int
-	records           int // in each call
+	records           int  // in each call
+	converts          bool // the interpreter converts its input on the clock, as we do
 }
 
 func ruleShapes() []ruleShape {
@@ -76,6 +77,8 @@ func ruleShapes() []ruleShape {
 		{name: "not compiled (with)", rules: others + `
 			closed if startswith(input.args.path, "/etc/")
 			deny contains "a system path" if closed with input.args.path as lower(input.args.path)`},
+		{name: "not compiled, 1 record of 200", records: 200, rules: others + `
+			deny contains "a rounded line" if input.args.lines[199].qty in {10.0, 20.0}`},
 	}
 }
 
@@ -135,6 +138,9 @@ func decideComparisons() (list []comparison) {
 	for _, s := range shapes {
 		against(s, "OPA's interpreter, tuned", tunedOPA)
 	}
+	converting := shapes[len(shapes)-1]
+	converting.converts = true
+	against(converting, "the same, converting too", tunedOPA)
 	return list
 }
 
@@ -157,13 +163,20 @@ func tunedOPA(s ruleShape, inputs []policy.Input) (side, error) {
 	query, err1 := compiler.QueryCompiler().Compile(ast.MustParseBody("data.lens.act.decision = result"))
 	store := inmem.NewFromObjectWithOpts(data, inmem.OptReturnASTValuesOnRead(true))
 	txn, err2 := store.NewTransaction(ctx)
+	parse := func(in policy.Input) *ast.Term {
+		return ast.NewTerm(ast.MustInterfaceToValue(map[string]any{"tool": in.Tool, "args": in.Args, "actor": map[string]any{"id": in.Actor.ID}}))
+	}
 	parsed := make([]*ast.Term, len(inputs))
 	for i, in := range inputs {
-		parsed[i] = ast.NewTerm(ast.MustInterfaceToValue(map[string]any{"tool": in.Tool, "args": in.Args, "actor": map[string]any{"id": in.Actor.ID}}))
+		parsed[i] = parse(in)
 	}
 	stop, classKey, reasonsKey := topdown.NewCancel(), ast.StringTerm("class"), ast.StringTerm("reasons")
 	return func(i int) (text string, err error) {
-		err = topdown.NewQuery(query).WithCompiler(compiler).WithStore(store).WithTransaction(txn).WithInput(parsed[i%len(parsed)]).
+		input := parsed[i%len(parsed)]
+		if s.converts {
+			input = parse(inputs[i%len(inputs)])
+		}
+		err = topdown.NewQuery(query).WithCompiler(compiler).WithStore(store).WithTransaction(txn).WithInput(input).
 			WithMetrics(metrics.NoOp()).WithStrictBuiltinErrors(true).WithCancel(stop).
 			Iter(ctx, func(bindings topdown.QueryResult) error {
 				decision := bindings["result"].Value.(ast.Object)
