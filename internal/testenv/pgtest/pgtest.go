@@ -90,7 +90,7 @@ func (s *Server) run(args ...string) error {
 // bytes, which may be "unlimited".
 func (s *Server) Boot(maxBlocks string) error {
 	options := fmt.Sprintf("-k '%s' -c listen_addresses= -c max_connections=300 -c max_wal_size=1GB", s.Dir)
-	return s.run("sh", "-c", `ulimit -f "$0" && exec "$@"`, maxBlocks, filepath.Join(s.bin, "pg_ctl"), "start", "-w", "-D", "data", "-l", "log", "-o", options)
+	return s.run("/bin/sh", "-c", `ulimit -f "$0" && exec "$@"`, maxBlocks, filepath.Join(s.bin, "pg_ctl"), "start", "-w", "-D", "data", "-l", "log", "-o", options)
 }
 
 // Crash stops a throwaway cluster with no checkpoint.
