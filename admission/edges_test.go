@@ -119,3 +119,10 @@ func TestEachCallGetsTheWholeTimeLimit(t *testing.T) {
 		expect(t, r.AdmitCall("t", []byte(`{"a":1}`), ""), `{"a":1}`)
 	})
 }
+
+func TestTooManyToolsAreRefusedTogether(t *testing.T) {
+	r := admission.NewRegistry(&admission.Limits{MaxTools: 1})
+	if err := r.Add(admission.Tool{Name: "a"}, admission.Tool{Name: "b"}); err == nil || r.List("") != nil {
+		t.Errorf("it has %v: %v", r.List(""), err)
+	}
+}

@@ -65,11 +65,13 @@ func (l *Lens) act(ctx context.Context, call admission.Call, output *message, in
 	p := l.proposal(l.judge(ctx, call, who), who, output.size)
 	p.Key, p.Part = key, strings.TrimPrefix(p.Effect.Target, l.targetOf(call.Name))
 	req, err := l.submit(ctx, p)
-	if err == nil && req.State == authority.Running && !l.caller.NoWait {
+	switch {
+	case err != nil:
+	case req.State == authority.Running && !l.caller.NoWait:
 		res, _ = l.Wait(ctx, req.ID)
 		res.Joined = true
 		return res
-	} else if err == nil && req.State.Ready() {
+	case req.State.Ready():
 		return l.rejoin(ctx, req)
 	}
 	return resultOf(req, err)

@@ -71,6 +71,7 @@ func TestAnOutageIsNeverTakenForARefusal(t *testing.T) {
 func TestAKeyAnswersOnlyForItsOwnTool(t *testing.T) {
 	w := newWorld(t, allow)
 	w.Lens = w.With(lens.Caller{IdempotencyKey: "k"})
+	w.gives(lens.Refused, admission.ErrNotAdmitted)(w.Act(w.ctx, []byte("no call")))
 	w.gives(lens.Completed, nil)(w.call("pay", `{}`))
 	w.gives(lens.Refused, admission.ErrNotAdmitted)(w.call("share", `{"days":"many"}`))
 }
@@ -136,5 +137,21 @@ func TestARefusedRepeatDoesNotRunItsRequest(t *testing.T) {
 	w := newWorld(t, ask+`deny if input.context.frozen`)
 	w.approve(w.held("pay", `{}`))
 	w.gives(lens.Refused, policy.ErrDenied)(w.With(lens.Caller{Context: map[string]any{"frozen": true}}).Call(w.ctx, "pay", nil))
+	w.ran()
+}
+
+func TestAResumeFollowsAnEditThatOvertakesIt(t *testing.T) {
+	w := newWorld(t, ask)
+	first := w.approve(w.held("pay", `{"to":"bo"}`))
+	overtaken := w.variant(func(c *lens.Config) {
+		c.Screen = func(_ string, args any) lens.Screening {
+			if args.(map[string]any)["to"] == "bo" {
+				must(w.Edit(w.ctx, first.Request, []byte(`{"to":"cy"}`)))
+			}
+			return lens.Screening{}
+		}
+	})
+	res := w.gives(lens.AwaitingApproval, nil)(overtaken.Resume(w.ctx, first.Request))
+	w.equal(string(res.Effect.Args), `{"to":"cy"}`)
 	w.ran()
 }

@@ -74,8 +74,11 @@ func (a *app) traceInspectCommand() *cobra.Command {
 				warn(errors.New("unverified: a bare array of events has no chain to check"))
 			}
 			for _, id := range order {
-				in := lens.Inspect(runs[id])
-				a.out.row(in, "%s\n", describeRun(in))
+				if in := lens.Inspect(runs[id]); a.out.json {
+					a.out.row(in, "")
+				} else {
+					a.out.text("%s\n", describeRun(in))
+				}
 			}
 			return nil
 		},
