@@ -69,7 +69,8 @@ func (o *Options) check(doc *Document) *Exclusion {
 		return o.tooLarge(doc.ID)
 	case doc.Hash != "" && !hashMatches(doc.Hash, doc.Text):
 		return exclude(doc.ID, HashMismatch, "the text does not have the stated SHA-256")
-	case !utf8.ValidString(doc.Text) || !utf8.ValidString(doc.Title):
+	case !utf8.ValidString(doc.Text) || !utf8.ValidString(doc.Title) ||
+		slices.ContainsFunc(doc.Headings, func(h Heading) bool { return !utf8.ValidString(h.Title) }):
 		return exclude(doc.ID, Unreadable, "not UTF-8")
 	case !headingsFit(doc):
 		return exclude(doc.ID, Unreadable, "its headings are out of order, or not within its text")

@@ -36,8 +36,8 @@ func NewIndex(opts *Options) *Index {
 // lower ids go first.
 //
 // A document replaces the one with its id, even if it is then excluded: an
-// outdated version is not evidence. Add fails only if ctx ends, and the ids that
-// it did not reach are then absent from the index.
+// outdated version is not evidence. Add fails only if ctx ends. If that was before
+// the call, nothing changes; if during it, the ids that it did not reach are absent.
 func (ix *Index) Add(ctx context.Context, docs ...Document) ([]Exclusion, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err

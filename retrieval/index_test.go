@@ -63,15 +63,16 @@ func TestBoundaryOfTheIndex(t *testing.T) {
 			{ID: "b", Text: b.Text, Hash: strings.ToUpper(Hash(b.Text))[7:]},
 			{ID: "c", Text: c.Text, Hash: Hash(a.Text)},
 		}, found: "a b", refused: "c:hash-mismatch"},
-		"the same twice":   {docs: []Document{a, a}, found: "a", refused: "a:duplicate"},
-		"one id for two":   {docs: []Document{a, b, {ID: "a", Text: a.Text, Private: true}}, found: "b", refused: "a:duplicate-id×2"},
-		"no id":            {docs: []Document{{Text: "word"}}, refused: ":unreadable"},
-		"no text":          {docs: []Document{{ID: "a", Title: "word", Text: " \n"}}, refused: "a:empty"},
-		"not UTF-8":        {docs: []Document{{ID: "a", Text: "word \xff"}}, refused: "a:unreadable"},
-		"a stray heading":  {docs: []Document{{ID: "a", Text: "word", Headings: []Heading{{Level: 1, End: 5}}}}, refused: "a:unreadable"},
-		"a key":            {docs: []Document{{ID: "a", Text: "word\n" + pemKey}}, refused: "a:key-file"},
-		"a key, included":  {Options{Include: []Reason{KeyFile}}, []Document{{ID: "a", Text: "word\n" + pemKey}}, "a", ""},
-		"a page about one": {docs: []Document{{ID: "a", Text: "Its first word is -----BEGIN PRIVATE KEY-----."}}, found: "a"},
+		"the same twice":    {docs: []Document{a, a}, found: "a", refused: "a:duplicate"},
+		"one id for two":    {docs: []Document{a, b, {ID: "a", Text: a.Text, Private: true}}, found: "b", refused: "a:duplicate-id×2"},
+		"no id":             {docs: []Document{{Text: "word"}}, refused: ":unreadable"},
+		"no text":           {docs: []Document{{ID: "a", Title: "word", Text: " \n"}}, refused: "a:empty"},
+		"not UTF-8":         {docs: []Document{{ID: "a", Text: "word \xff"}}, refused: "a:unreadable"},
+		"a stray heading":   {docs: []Document{{ID: "a", Text: "word", Headings: []Heading{{Level: 1, End: 5}}}}, refused: "a:unreadable"},
+		"a garbled heading": {docs: []Document{{ID: "a", Text: "word", Headings: []Heading{{Level: 1, Title: "\xff"}}}}, refused: "a:unreadable"},
+		"a key":             {docs: []Document{{ID: "a", Text: "word\n" + pemKey}}, refused: "a:key-file"},
+		"a key, included":   {Options{Include: []Reason{KeyFile}}, []Document{{ID: "a", Text: "word\n" + pemKey}}, "a", ""},
+		"a page about one":  {docs: []Document{{ID: "a", Text: "Its first word is -----BEGIN PRIVATE KEY-----."}}, found: "a"},
 	} {
 		ix, excluded := indexOf(t, &test.opts, test.docs...)
 		if found := sources(ix.Search(Query{Text: "word", Boundary: OnDevice})); found != test.found || reasons(excluded) != test.refused {
@@ -205,6 +206,22 @@ func TestPackKeepsTheHostsRanking(t *testing.T) {
 	}
 	if part := r.Evidence[2]; !strings.HasSuffix(part.Content, "needle is here.") || !part.Quotes(Document{ID: "a", Text: long}) {
 		t.Errorf("a long candidate gave %+v", part)
+	}
+}
+
+func TestAWholeCandidateNamesTheSectionThatHoldsItAll(t *testing.T) {
+	for text, want := range map[string]string{
+		"# Fees\nNone.\n# Refunds\nFive days.":                  "",
+		"# Shop\n## Fees\nNone.\n## Refunds\nFive days.":        "Shop",
+		"# Shop\n## Fees\nNone.\n### Cards\nNone.":              "Shop > Fees",
+		"# Shop\n## Fees\nNone.\n### Cards\nNone.\n# Jobs\nNo.": "",
+		"Welcome.\n# Fees\nNone.":                               "",
+		"# Shop\n## Fees\nNone.":                                "Shop > Fees",
+	} {
+		doc := Document{ID: "a", Text: text, Headings: markdownHeadings(text)}
+		if got := Pack(Query{}, []Candidate{{Document: doc}}, nil).Evidence[0]; got.Section != want || got.Content != text {
+			t.Errorf("%q is in %q, want %q", got.Content, got.Section, want)
+		}
 	}
 }
 

@@ -46,7 +46,7 @@ func Pack(q Query, candidates []Candidate, opts *Options) Result {
 // fits, or else its best passage, or else its first.
 func (o *Options) choose(query string, doc *entry, passages []passage) passage {
 	if first, last := passages[0], passages[len(passages)-1]; int(last.end-first.start) <= o.MaxPassageBytes {
-		return newPassage(doc.text, int(first.start), int(last.end), int(first.line), int(first.section))
+		return newPassage(doc.text, int(first.start), int(last.end), int(first.line), enclosing(doc.headings, first, last))
 	}
 	var terms bm25.Index
 	var view bm25.View

@@ -44,6 +44,19 @@ func sectionNames(headings []Heading) []string {
 	return names
 }
 
+// enclosing returns the innermost section that holds two passages of a document.
+func enclosing(headings []Heading, first, last passage) int {
+	section, between := int(first.section), headings[first.section:last.section]
+	if len(between) == 0 {
+		return section
+	}
+	top := slices.MinFunc(between, func(a, b Heading) int { return a.Level - b.Level })
+	for section > 0 && headings[section-1].Level >= top.Level {
+		section--
+	}
+	return section
+}
+
 // split cuts a document into passages of at most limit bytes. Between them
 // they hold all its text but the space around them.
 func split(doc *Document, limit int) []passage {
