@@ -43,7 +43,7 @@ type Job struct {
 	Input string `json:"input"`
 	// Schema, if set, is the JSON Schema that a prompt's answer must follow.
 	Schema json.RawMessage `json:"schema,omitempty"`
-	// From and To are the languages of a translation, as BCP 47 tags.
+	// From and To are the languages of a translation, as BCP 47 tags. To is required.
 	From string `json:"from,omitempty"`
 	To   string `json:"to,omitempty"`
 	// Private keeps the job from any worker whose boundary is [Remote].

@@ -11,6 +11,8 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -246,5 +248,70 @@ func TestReplay(t *testing.T) {
 	}
 	if _, err := model.Replay(export((*events)[:2])); err == nil {
 		t.Error("a trace without prompts replays")
+	}
+}
+
+// Chunks do not name their prompt, so those of two at once cannot be told apart.
+func TestPromptsThatOverlapAreNotReplayed(t *testing.T) {
+	script := modeltest.Says("outer reply", "inner answer", "later answer")
+	inner, later := model.Job{Kind: model.Prompt, Input: "Inner"}, model.Job{Kind: model.Prompt, Input: "Later"}
+	ctx, events := record(t)
+	_, _ = lifecycle.Inspect(ctx, script)
+	var wg sync.WaitGroup
+	innerStarted, outerDone := make(chan struct{}), make(chan struct{})
+	pause := sync.OnceFunc(func() { close(innerStarted); <-outerDone })
+	_, _ = lifecycle.Do(ctx, script, hello, func(text string) {
+		if text == "outer " {
+			wg.Go(func() { _, _ = lifecycle.Do(ctx, script, inner, func(string) { pause() }) })
+			<-innerStarted
+		}
+	})
+	close(outerDone)
+	wg.Wait()
+	_, _ = lifecycle.Do(ctx, script, later, nil)
+
+	w, err := model.Replay(export(*events))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, job := range []model.Job{hello, inner} {
+		if got, err := lifecycle.Do(t.Context(), w, job, nil); got != "" || !errors.Is(err, model.ErrNotRecorded) {
+			t.Errorf("%s gave %q, %v", job.Input, got, err)
+		}
+	}
+	if got, err := lifecycle.Do(t.Context(), w, later, nil); got != "later answer" {
+		t.Errorf("the prompt after them gave %q, %v", got, err)
+	}
+}
+
+func TestAModelInstalledLaterIsFound(t *testing.T) {
+	var installed atomic.Bool
+	script := modeltest.Says("hi")
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !installed.Load() {
+			http.NotFound(w, r)
+			return
+		}
+		script.ServeHTTP(w, r)
+	}))
+	defer server.Close()
+	w, _ := model.OpenAI(server.URL, nil)
+	if _, err := lifecycle.Do(t.Context(), w, hello, nil); err == nil {
+		t.Fatal("a server with no model answered")
+	}
+	installed.Store(true)
+	if info, err := w.Inspect(t.Context()); info.Model != "scripted" {
+		t.Errorf("got %+v, %v", info, err)
+	}
+}
+
+func TestBadOptionsAndJobs(t *testing.T) {
+	for _, opts := range []model.OpenAIOptions{{Timeout: -1}, {ContextChars: -1}, {Boundary: "Remote"}} {
+		if _, err := model.OpenAI("http://localhost", &opts); err == nil {
+			t.Errorf("%+v is taken", opts)
+		}
+	}
+	if got, err := lifecycle.Do(t.Context(), modeltest.Says("hola"), model.Job{Kind: model.Translate, Input: "hi"}, nil); err == nil {
+		t.Errorf("a translation into no language gave %q", got)
 	}
 }

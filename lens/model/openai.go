@@ -27,8 +27,8 @@ type OpenAIOptions struct {
 	// Boundary is [ThisMachine] for a loopback address and otherwise [Remote].
 	// Set it for a local server that forwards to a remote one.
 	Boundary Boundary
-	// ContextChars bounds the input. Zero means 8,000, which fits the 4,096 tokens
-	// past which some local servers drop text without saying so.
+	// ContextChars bounds the input. Zero means 8,000, which in English fits the
+	// 4,096 tokens past which some local servers drop text without saying so.
 	ContextChars int
 	// Timeout is how long the server may be silent. Zero means two minutes.
 	Timeout time.Duration
@@ -43,6 +43,9 @@ func OpenAI(baseURL string, opts *OpenAIOptions) (Worker, error) {
 	}
 	base.Path = cmp.Or(strings.TrimSuffix(strings.TrimRight(base.Path, "/"), "/chat/completions"), "/v1")
 	w := &openAI{base: base, OpenAIOptions: *cmp.Or(opts, new(OpenAIOptions))}
+	if w.ContextChars < 0 || w.Timeout < 0 {
+		return nil, errors.New("the model's context and time-out cannot be negative")
+	}
 	w.ContextChars, w.Timeout = cmp.Or(w.ContextChars, 8000), cmp.Or(w.Timeout, 2*time.Minute)
 	if ip, _ := netip.ParseAddr(base.Hostname()); ip.IsLoopback() || strings.EqualFold(base.Hostname(), "localhost") {
 		w.Boundary = cmp.Or(w.Boundary, ThisMachine)
@@ -208,6 +211,7 @@ func (w *openAI) complete(ctx context.Context, job Job, emit func(string) bool) 
 	}
 	text, _, err := readCompletion(whole)
 	if resp.StatusCode != http.StatusOK {
+		w.seen.Store(nil) // its list of models may have changed
 		return fmt.Errorf("%s: %w", resp.Status, cmp.Or(err, errors.New("no reason was given")))
 	}
 	if !emit(text) {

@@ -26,8 +26,8 @@ const replayPrefix = "replay of "
 // does not verify is refused.
 func Replay(export io.Reader) (Worker, error) {
 	w := &replay{answers: map[string][]*recording{}}
-	open := map[string]*recording{}                    // by run
-	anyGrant := func(trace.Grant) error { return nil } // nothing is run on them
+	open, running := map[string]*recording{}, map[string]int{} // prompts, by run
+	anyGrant := func(trace.Grant) error { return nil }         // nothing is run on them
 	_, err := trace.ReadAny(export, anyGrant, func(e trace.Event) {
 		var content struct {
 			Job
@@ -37,8 +37,12 @@ func Replay(export io.Reader) (Worker, error) {
 		switch r := open[e.Run]; {
 		case e.Type == trace.InspectFinished:
 			w.info = trace.DataOf[Info](e)
-		case e.Type == trace.PromptStarted && content.Input != "":
-			open[e.Run] = &recording{job: keyOf(content.Job)}
+		case e.Type == trace.PromptStarted:
+			// A chunk does not name its prompt, so of two at once neither is kept.
+			delete(open, e.Run)
+			if running[e.Run]++; running[e.Run] == 1 && content.Input != "" {
+				open[e.Run] = &recording{job: keyOf(content.Job)}
+			}
 		case r == nil:
 		case e.Type == trace.PromptChunk && content.Text == "": // capture lapsed in the middle
 			delete(open, e.Run)
@@ -51,12 +55,15 @@ func Replay(export io.Reader) (Worker, error) {
 			w.answers[r.job] = append(w.answers[r.job], r)
 			delete(open, e.Run)
 		}
+		if e.Type == trace.PromptFinished {
+			running[e.Run]--
+		}
 	})
 	if err != nil {
 		return nil, err
 	}
 	if len(w.answers) == 0 || w.info.Provider == "" {
-		return nil, errors.New("the trace has no prompt with its content: record it with capture on")
+		return nil, errors.New("the trace has no prompt with its content: record it with capture on, one prompt at a time")
 	}
 	w.info.Provider = replayPrefix + strings.TrimPrefix(w.info.Provider, replayPrefix)
 	return w, nil

@@ -62,6 +62,9 @@ func Do(ctx context.Context, w model.Worker, job model.Job, chunk func(string)) 
 	if strings.TrimSpace(job.Input) == "" {
 		return "", model.ErrEmpty
 	}
+	if job.Kind == model.Translate && job.To == "" {
+		return "", errors.New("the translation names no language to translate into")
+	}
 	chars := utf8.RuneCountInString(job.Input)
 	switch info, err := inspect(ctx, w); {
 	case err != nil:
