@@ -5,42 +5,64 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/ailens/ailens/retrieval"
 )
 
-const numbers = `(\d+(?:\s*[,;–-]\s*\d+)*)`
+const (
+	sourceWord = `(?:sources?[ =:]*)`
+	numberList = `\d+(?:(?:[ ,;&–-]|and)+` + sourceWord + `?\d+)*`
+	linkTarget = `\(((?:[^\s()]|\([^\s()]*\))+)(?: "[^"\n]*")?\)`
+)
 
 var (
-	// A citation is numbers, a name that is not a link's text, or an address.
-	citation = regexp.MustCompile(`[\[【]\^?(?:(?i:sources?)[ =:]*)?` + numbers + `[\]】]|\((?i:sources?)[ =:]*` + numbers + `\)|` +
-		`[\[【]([^\n\[\]【】]{2,80})[\]】](\()?|(https?://[^\s<>"')\]]*[\w/])`)
-	number    = regexp.MustCompile(`\d+`)
-	notProse  = regexp.MustCompile("(?s)```.*?```|`[^`\n]*`|\\[(sic|\\.\\.\\.)\\]")
-	wordAtEnd = regexp.MustCompile(`\w*$`)
+	// A citation is a label in brackets, which may be a link's; "(source 1)"; or an address.
+	citation = regexp.MustCompile(`(?i)([\[【]([^\n\[\]【】]*)[\]】])(?:` + linkTarget + `)?` +
+		`|(\((` + sourceWord + numberList + `)\))` +
+		`|((?:https?|file)://[^\s<>"')\]]*[\w/])`)
+	onlyNumbers = regexp.MustCompile(`(?i)^\^?` + sourceWord + `?` + numberList + `$`)
+	number      = regexp.MustCompile(`\d+`)
+	notProse    = regexp.MustCompile("(?s)```.*?```|`[^`\n]*`|\\[(sic|\\.\\.\\.)\\]")
+	wordAtEnd   = regexp.MustCompile(`\w*$`)
 )
 
 // strayCitations returns the numbers, names and addresses that an answer cites and
 // the evidence does not have. What it quotes from the evidence is no citation.
 func strayCitations(answer string, evidence []retrieval.Record) (stray []string) {
+	flagged := map[string]bool{}
+	flag := func(cited string) {
+		if !flagged[cited] {
+			flagged[cited], stray = true, append(stray, cited)
+		}
+	}
+	quoted := func(text string) bool {
+		return slices.ContainsFunc(evidence, func(r retrieval.Record) bool { return strings.Contains(r.Content, text) })
+	}
+	named := func(name string) bool {
+		return slices.ContainsFunc(evidence, func(r retrieval.Record) bool {
+			return slices.Contains([]string{r.SourceID, r.SourceURL, r.Title, r.Section}, name)
+		})
+	}
+	unlisted := func(digits string) bool {
+		n, _ := strconv.Atoi(digits)
+		return n < 1 || n > len(evidence)
+	}
+
 	answer = notProse.ReplaceAllString(answer, " ")
 	for _, at := range citation.FindAllStringSubmatchIndex(answer, -1) {
 		group := func(n int) string { return answer[max(at[2*n], 0):max(at[2*n+1], 0)] }
-		cited, named, known := group(0), group(3)+group(5), true
-		if named != "" {
-			known = group(4) != "" || slices.ContainsFunc(evidence, func(r retrieval.Record) bool {
-				return slices.Contains([]string{r.SourceID, r.SourceURL, r.Title}, named) || strings.Contains(r.Content, cited)
-			})
+		cited, label, address := group(1)+group(4), group(2)+group(5), group(3)+group(6)
+		if onlyNumbers.MatchString(label) {
+			word := wordAtEnd.FindString(answer[max(0, at[0]-40):at[0]]) // as in a[0]
+			if slices.ContainsFunc(number.FindAllString(label, -1), unlisted) && (word == "" || !quoted(word+cited)) {
+				flag(cited)
+			}
+		} else if address == "" && utf8.RuneCountInString(label) > 1 && !named(label) && !quoted(cited) {
+			flag(cited)
 		}
-		for _, digits := range number.FindAllString(group(1)+group(2), -1) {
-			n, _ := strconv.Atoi(digits)
-			known = known && 1 <= n && n <= len(evidence)
-		}
-		if word := wordAtEnd.FindString(answer[max(0, at[0]-40):at[0]]); !known && word != "" { // as in a[0]
-			known = slices.ContainsFunc(evidence, func(r retrieval.Record) bool { return strings.Contains(r.Content, word+cited) })
-		}
-		if !known && !slices.Contains(stray, cited) {
-			stray = append(stray, cited)
+		if page, _, _ := strings.Cut(address, "#"); page != "" && !named(address) && !named(page) && !quoted(page) {
+			flag(address)
 		}
 	}
 	return stray

@@ -133,16 +133,17 @@ func (l *Lens) explore(ctx context.Context, x *Exploration, q Question) (err err
 	return err
 }
 
+// stricter returns the model's boundary, unless the asker set one that counts as remote.
 func stricter(asked retrieval.Boundary, info model.Info) retrieval.Boundary {
-	if asked == retrieval.Remote {
-		return asked
+	if asked != "" && !asked.Local() {
+		return retrieval.Remote
 	}
 	return info.Boundary
 }
 
 // tooLong tells evidence that did not fit from there being none.
 func tooLong(found retrieval.Result) error {
-	if found.Counts.Excluded[retrieval.ByteBudget]+found.Counts.Excluded[retrieval.TokenBudget] > 0 {
+	if n := found.Counts.Excluded; n[retrieval.ByteBudget]+n[retrieval.TokenBudget]+n[retrieval.SectionCap] > 0 {
 		return errors.New("there is evidence, but no passage of it fits the budget and the model's context")
 	}
 	return nil

@@ -62,6 +62,20 @@ func TestWhatCountsAsACitation(t *testing.T) {
 	w.withCorpus(retrieval.Document{ID: "tea.md", Text: "Tea is in a[0]."})
 	w.UseModel(modeltest.Says("In a[0] [sic], `b[7]` (source 1) [see here](tea.md). Wet[4] [Smith 2020] (source 9) 【8】"))
 	w.equal(must(w.Explore(w.ctx, about("tea"))).Flagged, []string{"[4]", "[Smith 2020]", "(source 9)", "【8】"})
+
+	w.withCorpus(retrieval.Document{ID: "tea.md", Text: "Tea, as in [a guide](guide.md)."}, retrieval.Document{
+		ID: "more.md", Text: "Heat\nTea is hot.", Headings: []retrieval.Heading{{Level: 1, Title: "Heat", End: 4}},
+	})
+	for answer, want := range map[string][]string{
+		"[Source 1, Source 2] [1 and 2] (sources 1, and 2) [Heat]":                nil,
+		`[here](tea.md#top) [it](guide.md) [1](more.md "More") [up](#top)`:        nil,
+		"(Sources 1 and 7) [Source 1; Source 7]":                                  {"(Sources 1 and 7)", "[Source 1; Source 7]"},
+		"[the rule](rule.md) [1](milk.md) [7](tea.md) [it](https://b.test/a_(b))": {"rule.md", "milk.md", "[7]", "https://b.test/a_(b)"},
+		"file:///srv/x.md, HTTPS://B.TEST and file:///srv/x.md again":             {"file:///srv/x.md", "HTTPS://B.TEST"},
+	} {
+		w.UseModel(modeltest.Says(answer))
+		w.equal(must(w.Explore(w.ctx, about("tea"))).Flagged, want)
+	}
 }
 
 func TestEvidenceThatDoesNotFitIsNotCalledMissing(t *testing.T) {
@@ -72,6 +86,23 @@ func TestEvidenceThatDoesNotFitIsNotCalledMissing(t *testing.T) {
 	w.UseModel(script)
 	x, err := w.Explore(w.ctx, about("tea"))
 	w.equal([]any{x.Answer, strings.Contains(fmt.Sprint(err), "there is evidence")}, []any{"", true})
+
+	w.UseModel(modeltest.Says("ok"))
+	capped := about("tea")
+	capped.MaxSectionBytes = 100
+	x, err = w.Explore(w.ctx, capped)
+	w.equal([]any{x.Answer, strings.Contains(fmt.Sprint(err), "there is evidence")}, []any{"", true})
+}
+
+func TestALocalModelDoesNotWidenTheAskersBoundary(t *testing.T) {
+	w := newWorld(t, "")
+	w.withCorpus(retrieval.Document{ID: "secret", Text: "tea", Private: true})
+	w.UseModel(modeltest.Says("ok"))
+	for asked, records := range map[model.Boundary]int{"": 1, model.ThisMachine: 1, model.Remote: 0, "Remote": 0, "cloud": 0} {
+		q := about("tea")
+		q.Boundary = asked
+		w.equal([]any{asked, len(must(w.Explore(w.ctx, q)).Evidence)}, []any{asked, records})
+	}
 }
 
 func TestInspectShowsEveryPartOfAnAnswer(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -118,7 +119,7 @@ func (l *Lens) Understand(ctx context.Context, page Page, task Task) (u Understa
 func (l *Lens) read(ctx context.Context, u *Understanding, subject string, page Page, task Task) error {
 	head, room := frame(u, subject, page, task)
 	if room < min(100, prompt.Len(subject)) {
-		return fmt.Errorf("lens: prompts of %d characters leave no room for the text", u.Model.MaxPromptChars)
+		return fmt.Errorf("lens: prompts of %d characters leave no room for the text", min(u.Model.MaxPromptChars, u.Model.ContextChars))
 	}
 	ask := func(text string, chunk func(string)) (string, error) {
 		return l.Ask(ctx, model.Job{Kind: model.Prompt, Input: head + prompt.Block("text", text)}, chunk)
@@ -178,7 +179,7 @@ func frame(u *Understanding, subject string, page Page, task Task) (head string,
 	if task.Command == Translate {
 		head = fmt.Sprintf(head, cmp.Or(task.Language, "English"))
 	}
-	room = u.Model.MaxPromptChars - prompt.Len(head) - prompt.Overhead("text")
+	room = roomFor(subject+task.Other, u.Model, prompt.Len(head)+prompt.Overhead("text"))
 	add := func(name, text string, from, limit int) Coverage {
 		skipped, rest := prompt.Cut(text, from)
 		shown, _ := prompt.Cut(rest, limit-prompt.Overhead(name))
@@ -203,6 +204,14 @@ func frame(u *Understanding, subject string, page Page, task Task) (head string,
 		u.Beside = add("page-for-context", page.Text, max(from, 0), spare)
 	}
 	return head, room
+}
+
+// roomFor returns how many characters of a text fit in a prompt, beside some fixed
+// ones. A context really holds tokens, of which other scripts take more than English
+// does. They take more bytes too, so against the context a character counts by those.
+func roomFor(text string, info model.Info, fixed int) int {
+	charsPerByte := float64(prompt.Len(text)) / float64(len(text))
+	return int(min(float64(info.MaxPromptChars-fixed), float64(info.ContextChars-fixed)*charsPerByte, math.MaxInt32))
 }
 
 // about describes a page. Its address goes without the parts that hold secrets.

@@ -17,6 +17,7 @@ import (
 	"github.com/ailens/ailens/lens"
 	"github.com/ailens/ailens/lens/model"
 	"github.com/ailens/ailens/lens/model/modeltest"
+	"github.com/ailens/ailens/retrieval"
 )
 
 var commands = []lens.Command{lens.Summarize, lens.Explain, lens.Translate, lens.Compare, lens.ExtractClaims, lens.ChallengeClaim}
@@ -122,6 +123,23 @@ func TestNothingIsCutSilently(t *testing.T) {
 		}
 		if task.Command == lens.Summarize && u.Text != "NOTE" {
 			t.Fatalf("case %d: the parts' summaries were not merged: %q", i, u.Text)
+		}
+	}
+}
+
+// A server counts tokens, and some drop what is past their context without a word.
+func TestPromptsFitTheContextInAnyScript(t *testing.T) {
+	for _, sentence := range []string{"My cat is small. ", "Моя кошка мала. ", "我的猫很小。"} {
+		for _, context := range []int{8000, 3000} {
+			script := modeltest.Says("ok")
+			script.Info = model.Info{MaxPromptChars: 8000, ContextChars: context}
+			l := must(lens.New(lens.Config{Model: script}))
+			u := must(l.Understand(t.Context(), lens.Page{Text: strings.Repeat(sentence, 2000)}, lens.Task{Command: lens.Explain}))
+			for _, job := range script.Jobs() {
+				if tokens := retrieval.EstimateTokens(job.Input); tokens > context/2 || !u.Read.Whole() {
+					t.Fatalf("%s: about %d tokens for a context of %d characters, reading %+v", sentence, tokens, context, u.Read)
+				}
+			}
 		}
 	}
 }
