@@ -107,8 +107,8 @@ func (p bench) act(tool, args, result string) {
 	}
 }
 
-// BenchmarkPage times the side panel from a press of its button to the result.
-func BenchmarkPage(b *testing.B) {
+// BenchmarkPanel times the side panel from a press of its button to the result.
+func BenchmarkPanel(b *testing.B) {
 	program := testenv.Build(b, "cmd/ailens")
 	for _, kb := range []int{50, 500, 5000} {
 		b.Run(fmt.Sprint(kb, "KB"), func(b *testing.B) {

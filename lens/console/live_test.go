@@ -1,6 +1,7 @@
 package console_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/ailens/ailens/authority"
+	"github.com/ailens/ailens/policy/aiorigin"
 )
 
 func TestAStaleLinkLeavesTheSecret(t *testing.T) {
@@ -93,4 +95,17 @@ func TestACallOverItsBudget(t *testing.T) {
 	p.goTo("#/runs/"+over, "budget.exceeded 1 budget")
 	p.press(over, "Approve once")
 	p.sees("Approved.")
+}
+
+func TestALargeRecordIsFoldedAndAnEffectIsNot(t *testing.T) {
+	r := newRig(t)
+	items := slices.Repeat([]aiorigin.Item{{Kind: aiorigin.KindElement, Attribute: "ai-generated"}}, 400)
+	run := must(r.lens.Govern(t.Context(), items...)).Run[0].Run
+	r.call("send_email", `{"to":[`+strings.Repeat("7,", 5000)+`"the last"]}`)
+	p := newPerson(t)
+	p.open(r.console.Link(r.base))
+	p.sees("the last")
+	p.goTo("#/runs/"+run, "characters of JSON")
+	p.eval(`document.querySelector("[data-section=evidence] summary").click()`)
+	p.sees(`"item": 399`)
 }

@@ -80,7 +80,7 @@ func newRig(t testing.TB, adjust ...func(*console.Config)) *rig {
 	mux := http.NewServeMux()
 	mux.Handle("/lens/", http.StripPrefix("/lens/", r.console))
 	server := httptest.NewServer(mux)
-	t.Cleanup(func() { server.CloseClientConnections(); server.Close() })
+	t.Cleanup(func() { _ = server.Config.Close(); server.Close() }) // which does not wait for a page that polls
 	r.base = server.URL + "/lens/"
 	return r
 }

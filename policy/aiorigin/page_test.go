@@ -239,7 +239,7 @@ func TestBadPagesAndPresentations(t *testing.T) {
 		"\xff\xfe<\x00p\x00":                                                                        "UTF-16",
 		strings.Repeat("a", aiorigin.MaxPageBytes+1):                                                "over the limit",
 		strings.Repeat("<div>", 600):                                                                "512",
-		strings.Repeat("<img>", 20_000):                                              "over the limit",
+		strings.Repeat("<img>", 20_000):                                                             "over the limit",
 		strings.Replace(governed, "Show it", "Show it, please", 1):                                  "were changed",
 		strings.Replace(governed, "}</style>", "p{color:red}}</style>", 1):                          "were changed",
 		`<base href=` + strings.Repeat("a/", 1000) + `>` + strings.Repeat("<img src=data:,>", 4000): "long <base>",

@@ -35,6 +35,7 @@ const RTL = String.raw`\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\u{10800}-\u{10fff
 const MISLEADING = new RegExp(String.raw`${HIDDEN.source}|(?=\d)(?<=[${RTL}][^${RTL}\p{L}\d\n]*)`, "gu");
 const MAX_MARKS = 2000;
 const PAGE = 200;
+const MAX_UNFOLDED = 10000;
 
 /**
  * Returns text with each hidden character named, and its numbers in their order. Past a limit that is done in plain
@@ -174,6 +175,8 @@ function fieldList(fields, exact = true, items = false) {
 			);
 		} else if (field.fields) {
 			value = fieldList(field.fields, own, field.kind === "array");
+		} else if (field.kind === "json" && !own && text.length > MAX_UNFOLDED) {
+			value = record(text);
 		} else if (field.kind === "json" || (!own && /^([0-9a-f]{64}|[0-9A-Z]{26})$/.test(text))) {
 			value = el("code", "literal", own || text !== "null" ? text : "–");
 		} else {
@@ -380,6 +383,12 @@ function disclosure(label, text) {
 	return node;
 }
 
+/** Draws JSON from a trace, folded if laying it out would hold up the page. An effect is never folded. */
+function record(text = "") {
+	if (text.length <= MAX_UNFOLDED) return el("pre", "raw", text);
+	return disclosure([`${text.length.toLocaleString()} characters of JSON`], () => text);
+}
+
 /**
  * Draws a run's steps to scale. A bar is the time that led up to its step, and a step opens to its raw events.
  * @param {Step[]} steps
@@ -425,7 +434,7 @@ function inspect(run) {
 	const sections = (run.sections ?? []).map(({ name, fields, text }) => {
 		const none = name === "policy" ? "There was no policy." : "Nothing was recorded.";
 		if (fields) return section(name, fieldList(fields, false));
-		return section(name, text === "{}" ? el("p", "muted", none) : el("pre", "raw", text));
+		return section(name, text === "{}" ? el("p", "muted", none) : record(text));
 	});
 	const raw = () => (run.steps ?? []).flatMap((step) => step.raw).join("\n");
 	return el("div", "inspect", sections, section("trace", disclosure([`${run.summary.events} raw events`], raw)));
