@@ -27,7 +27,10 @@ func Lint(p *Policy, schemas map[string]json.RawMessage) ([]Note, error) {
 		return nil, err
 	}
 	delete(modules, orderingFile)
-	l := &linter{schemas: map[string]fields.Schema{}, data: ast.MustInterfaceToValue(data), rules: map[string][]*ast.Rule{}, seen: map[string]bool{}}
+	l := &linter{
+		schemas: map[string]fields.Schema{}, data: ast.MustInterfaceToValue(data), rules: map[string][]*ast.Rule{},
+		seen: map[string]bool{}, gaps: map[absence][]Note{}, caught: map[absence]bool{},
+	}
 	for name, text := range schemas {
 		l.schemas[name] = fields.Parse(text)
 	}
@@ -37,15 +40,15 @@ func Lint(p *Policy, schemas map[string]json.RawMessage) ([]Note, error) {
 			l.rules[path] = append(l.rules[path], rule)
 		}
 	}
+	tools := slices.Sorted(maps.Keys(schemas))
 	for _, name := range deciding {
 		for _, rule := range l.rules[p.entry().Append(ast.StringTerm(name)).String()] {
-			l.rule(rule, slices.Sorted(maps.Keys(schemas)), name != "allow")
+			l.rule(rule, tools, name != "allow")
 		}
 	}
-	// A rule that catches the absence itself closes the gap.
-	for _, gap := range l.gaps {
-		if !slices.ContainsFunc(l.caught, func(c absence) bool { return c.field == gap.field && c.tool == gap.tool }) {
-			l.notes = append(l.notes, gap.note)
+	for absent, notes := range l.gaps {
+		if !l.caught[absent] {
+			l.notes = append(l.notes, notes...)
 		}
 	}
 	return sorted(l.notes), nil
@@ -57,14 +60,13 @@ type linter struct {
 	rules   map[string][]*ast.Rule // by path
 	seen    map[string]bool
 
-	notes        []Note
-	gaps, caught []absence
+	notes  []Note
+	gaps   map[absence][]Note // on the rules that it silences
+	caught map[absence]bool   // another rule matches it, which closes the gap
 }
 
-type absence struct {
-	tool, field string
-	note        Note
-}
+// An absence is an argument left out of a call.
+type absence struct{ tool, field string }
 
 func (b *body) note(expr *ast.Expr, term *ast.Term, format string, args ...any) {
 	at := expr.Location
@@ -74,8 +76,12 @@ func (b *body) note(expr *ast.Expr, term *ast.Term, format string, args ...any) 
 	b.notes = append(b.notes, noteAt(at, b.rule, fmt.Sprintf(format, args...)))
 }
 
+// rule reads a rule for some tools, which are sorted.
 func (l *linter) rule(rule *ast.Rule, tools []string, restricts bool) {
-	key := fmt.Sprintf("%p %v %v", rule, restricts, tools)
+	key := fmt.Sprintf("%p %v", rule, restricts)
+	if len(tools) < len(l.schemas) { // listing all of them for each rule would be quadratic
+		key += fmt.Sprintf("%q", tools)
+	}
 	if rule == nil || l.seen[key] {
 		return
 	}
@@ -133,7 +139,7 @@ func (b *body) argument(expr *ast.Expr, term *ast.Term, ref ast.Ref) {
 			declaring++
 		}
 		if trueIfAbsent && b.restricts {
-			b.caught = append(b.caught, absence{tool: tool, field: name})
+			b.caught[absence{tool, name}] = true
 		}
 		if field.Declared && field.Optional && silenced && b.restricts {
 			optional = append(optional, tool)
@@ -161,7 +167,7 @@ func (b *body) argument(expr *ast.Expr, term *ast.Term, ref ast.Ref) {
 	for _, tool := range optional {
 		problem := fmt.Sprintf("%q is optional, and this rule does not match when it is left out; "+
 			"use object.get with a default, or list what is allowed", name)
-		b.gaps = append(b.gaps, absence{tool, name, noteAt(expr.Location, b.rule, problem)})
+		b.gaps[absence{tool, name}] = append(b.gaps[absence{tool, name}], noteAt(expr.Location, b.rule, problem))
 	}
 }
 

@@ -142,7 +142,7 @@ func (b *body) toolsFor(expr *ast.Expr, tools []string) []string {
 				some, b.vague = append(some, inner.narrowed()...), b.vague || inner.vague
 			}
 		}
-		return slices.DeleteFunc(slices.Clone(tools), func(tool string) bool { return !slices.Contains(some, tool) })
+		return among(tools, some)
 	}
 	op, operands := operator(expr), expr.Operands()
 	if term, ok := expr.Terms.(*ast.Term); ok { // set[input.tool]
@@ -162,17 +162,29 @@ func (b *body) toolsFor(expr *ast.Expr, tools []string) []string {
 		if b.vague = b.vague || !followed; !followed {
 			continue
 		}
+		var named []string
 		for _, name := range names {
-			if _, known := b.schemas[string(name.Value.(ast.String))]; !known {
+			tool := string(name.Value.(ast.String))
+			if _, known := b.schemas[tool]; !known {
 				b.note(expr, name, "no tool is named %v", name)
 			}
+			named = append(named, tool)
 		}
-		wanted := (op == "neq") == expr.Negated
-		return slices.DeleteFunc(slices.Clone(tools), func(tool string) bool {
-			return slices.ContainsFunc(names, ast.StringTerm(tool).Equal) != wanted
-		})
+		if (op == "neq") == expr.Negated {
+			return among(tools, named)
+		}
+		return slices.DeleteFunc(slices.Clone(tools), func(tool string) bool { return slices.Contains(named, tool) })
 	}
 	return tools
+}
+
+// among returns the names that are in a sorted list of tools, sorted too.
+func among(tools, names []string) []string {
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool {
+		_, found := slices.BinarySearch(tools, name)
+		return !found
+	})
 }
 
 func (b *body) narrowed() []string {
