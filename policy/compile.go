@@ -157,7 +157,7 @@ func explain(err error) error {
 }
 
 func errorAt(at *ast.Location, format string, args ...any) error {
-	return fmt.Errorf("%s:%d: %s", at.File, at.Row, fmt.Sprintf(format, args...))
+	return fmt.Errorf("%s:%d: %w", at.File, at.Row, fmt.Errorf(format, args...))
 }
 
 // rulesOf returns the rules of one package by name, in the order of their files.

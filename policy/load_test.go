@@ -1,6 +1,7 @@
 package policy_test
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -29,11 +30,12 @@ func TestLoadErrorsNameThePlace(t *testing.T) {
 		"p.rego:2: no rule decides":                            {"p.rego", header + `denny contains "no"`},
 		"and this is package lens.acts":                        {"p.rego", "package lens.acts\nallow := true"},
 		"q.rego:2: nothing uses the rule deny in package":      {"p.rego", fine, "q.rego", "package lens.acts\ndeny := true"},
-		"no .rego file":                        {"notes.txt", ""},
-		"p.rego:3: http.send is not available": {"p.rego", fine + `deny if http.send({})`},
-		"net.lookup_ip_addr is not available":  {"p.rego", fine + `deny if count(net.lookup_ip_addr("a.invalid")) > 0`},
-		"opa.runtime is not available":         {"p.rego", fine + `deny if opa.runtime().env.X`},
-		"json.match_schema is not available":   {"p.rego", fine + `deny if json.match_schema({}, {})`},
+		"p.rego:2: a budget limits what allow":                 {"p.rego", header + `budget contains {"key": "k", "amount": 1, "max": 5, "window": "1h"}`},
+		"no .rego file":                                        {"notes.txt", ""},
+		"p.rego:3: http.send is not available":                 {"p.rego", fine + `deny if http.send({})`},
+		"net.lookup_ip_addr is not available":                  {"p.rego", fine + `deny if count(net.lookup_ip_addr("a.invalid")) > 0`},
+		"opa.runtime is not available":                         {"p.rego", fine + `deny if opa.runtime().env.X`},
+		"json.match_schema is not available":                   {"p.rego", fine + `deny if json.match_schema({}, {})`},
 		`reference "https://a.invalid/s.json" is not`: {"p.rego", header +
 			"# METADATA\n# schemas:\n#   - input.args: {\"$ref\": \"https://a.invalid/s.json\"}\nallow := true"},
 		"opa fmt --write --v0-v1 p.rego":            {"p.rego", header + `allow { input.tool == "ls" }`},
@@ -51,6 +53,14 @@ func TestLoadErrorsNameThePlace(t *testing.T) {
 	} {
 		if _, err := policy.Load(folder(files...)); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("got %v, want %q", err, says)
+		}
+	}
+}
+
+func TestNoRulesIsToldFromMisspeltOnes(t *testing.T) {
+	for text, want := range map[string]bool{"package lens.govern\nallow := true": true, "package lib\nx := 1": true, header + "alow := true": false} {
+		if _, err := policy.Load(folder("p.rego", text)); err == nil || errors.Is(err, policy.ErrNoRules) != want {
+			t.Errorf("%q: got %v", text, err)
 		}
 	}
 }

@@ -42,6 +42,10 @@ func checkContained(module *ast.Module) error {
 	return errors.Join(errs...)
 }
 
+// ErrNoRules is why a policy does not load if it has nothing in the application's
+// package. A folder may still hold rules for another application.
+var ErrNoRules = errors.New("no rule decides")
+
 // checkEntry looks at the rules of the application's package.
 func checkEntry(modules map[string]*ast.Module, rules map[string][]*ast.Rule, pkg string) error {
 	for _, name := range util.KeysSorted(rules) {
@@ -56,15 +60,15 @@ func checkEntry(modules map[string]*ast.Module, rules map[string][]*ast.Rule, pk
 	if slices.ContainsFunc(deciding, func(name string) bool { return rules[name] != nil }) {
 		return nil
 	}
-	problem := fmt.Sprintf("no rule decides: package %s needs one of %s", pkg, strings.Join(deciding, ", "))
+	needs := fmt.Sprintf("package %s needs one of %s", pkg, strings.Join(deciding, ", "))
 	if names := util.KeysSorted(rules); len(names) > 0 {
-		return errorAt(rules[names[0]][0].Location, "%s, but has %s", problem, strings.Join(names, ", "))
+		return errorAt(rules[names[0]][0].Location, "no rule decides: %s, but has %s", needs, strings.Join(names, ", "))
 	}
 	if files := util.KeysSorted(modules); len(files) > 0 {
 		found := modules[files[0]].Package
-		return errorAt(found.Location, "%s, and this is %v", problem, found)
+		return errorAt(found.Location, "%w: %s, and this is %v", ErrNoRules, needs, found)
 	}
-	return errors.New(problem + ", and no .rego file has that package")
+	return fmt.Errorf("%w: %s, and no .rego file has that package", ErrNoRules, needs)
 }
 
 // checkUsed refuses a rule that no decision can reach. A library package may
@@ -92,6 +96,8 @@ func checkUsed(c *ast.Compiler, entry ast.Ref) error {
 			name, own := nameOf(rule), pkg.Path.Equal(entry)
 			switch {
 			case used[rule] || name == "version" || strings.HasPrefix(name, "test_"):
+			case own && name == "budget":
+				errs = append(errs, errorAt(rule.Location, "a budget limits what allow or transform lets run, and the policy has neither"))
 			case own:
 				errs = append(errs, errorAt(rule.Location, "nothing uses the rule %s; the rules that decide are %s", name, strings.Join(deciding, ", ")))
 			case slices.Contains(deciding, name) || !usedPackages[pkg.Path.String()]:

@@ -2,8 +2,8 @@ package authoring
 
 import (
 	"context"
+	"errors"
 	"io"
-	"strings"
 
 	"github.com/ailens/ailens/policy"
 	"github.com/ailens/ailens/policy/aiorigin"
@@ -22,15 +22,10 @@ func Open(path string, onlyGovern bool) (Policies, error) {
 		return Policies{Govern: govern}, governErr
 	}
 	act, err := policy.Open(path)
-	if (err == nil || absent(err)) && !absent(governErr) {
+	if (err == nil || errors.Is(err, policy.ErrNoRules)) && !errors.Is(governErr, policy.ErrNoRules) {
 		err = governErr
 	}
 	return Policies{act, govern}, err
-}
-
-// absent reports whether loading failed for want of any rule in the application's package.
-func absent(err error) bool {
-	return err != nil && strings.Contains(err.Error(), "no rule decides") && !strings.Contains(err.Error(), ", but has ")
 }
 
 // An Engine is what can be done with a policy for any application.
