@@ -32,7 +32,10 @@ func RowOf(events []trace.Event) Row {
 	row := Row{ID: first.Run, Mode: lens.ModeOf(first), DurationMs: elapsed(first, last)}
 	for _, e := range events {
 		switch row.Summary.Add(e); e.Type {
-		case trace.RequestOpened:
+		case trace.ProposalReceived:
+			proposal := trace.DataOf[trace.Proposal](e)
+			row.Actor, row.Origin = proposal.Actor, proposal.Origin
+		case trace.RequestOpened: // a host that uses authority alone records no proposal
 			request := trace.DataOf[trace.Request](e)
 			row.Actor, row.Origin = request.Actor, request.Origin
 		case trace.UnderstandStarted, trace.ExploreStarted, trace.TurnStarted:

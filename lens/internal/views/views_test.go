@@ -34,6 +34,14 @@ func TestLargeArgumentsAreWhole(t *testing.T) {
 	}
 }
 
+func TestARefusedCallIsListedWithItsActor(t *testing.T) {
+	run := trace.NewRun()
+	e, err := run.Append(trace.Draft{Type: trace.ProposalReceived, Data: trace.Proposal{Actor: "bot", Origin: "https://a.example"}})
+	if row := views.RowOf([]trace.Event{e}); err != nil || row.Actor != "bot" || row.Origin != "https://a.example" {
+		t.Errorf("got %+v, %v", row, err)
+	}
+}
+
 func TestAChangedRunIsInvalid(t *testing.T) {
 	run := trace.NewRun()
 	e, err := run.Append(trace.Draft{Type: trace.ProposalReceived, Data: trace.Proposal{Bytes: 1}})
