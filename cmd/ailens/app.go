@@ -26,17 +26,9 @@ type app struct {
 	store home.Store
 }
 
-// findHome says where the home is, and creates nothing.
-func (a *app) findHome() error {
-	if a.home = home.Home(cmp.Or(a.homeDir, os.Getenv("AILENS_HOME"))); a.home != "" {
-		return nil
-	}
-	config, err := os.UserConfigDir()
-	if err != nil {
-		return fmt.Errorf("name a home with --home: %w", err)
-	}
-	a.home = home.Home(filepath.Join(config, "ailens"))
-	return nil
+func (a *app) findHome() (err error) {
+	a.home, err = home.Find(cmp.Or(a.homeDir, os.Getenv("AILENS_HOME")))
+	return err
 }
 
 func (a *app) openHome() (err error) {

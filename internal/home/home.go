@@ -22,18 +22,20 @@ import (
 // A Home is the path of the folder.
 type Home string
 
-// Open returns the home at dir, or in the user's config folder if dir is "". It
-// creates the folder, for its owner only.
-func Open(dir string) (Home, error) {
-	if dir == "" {
-		config, err := os.UserConfigDir()
-		if err != nil {
-			return "", fmt.Errorf("name a home with --home: %w", err)
-		}
-		dir = filepath.Join(config, "ailens")
+// Find returns the home at dir, or in the user's config folder if dir is "". It creates nothing.
+func Find(dir string) (Home, error) {
+	if dir != "" {
+		return Home(dir), nil
 	}
-	return Home(dir), os.MkdirAll(dir, 0o700)
+	config, err := os.UserConfigDir()
+	if err != nil {
+		return "", fmt.Errorf("name a home with --home: %w", err)
+	}
+	return Home(filepath.Join(config, "ailens")), nil
 }
+
+// Open returns the home at dir, and creates the folder for its owner only.
+func Open(dir string) (Home, error) { return Home(dir), os.MkdirAll(dir, 0o700) }
 
 func (h Home) path(name string) string { return filepath.Join(string(h), name) }
 
