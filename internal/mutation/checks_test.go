@@ -26,7 +26,10 @@ type check struct {
 func (c check) is(name string) bool { return c.name == name || strings.HasPrefix(c.name, name+": ") }
 
 // top returns the top folder of the check's file, whose tests are the likeliest to notice.
-func (c check) top() string { return c.name[:strings.Index(c.name, "/")] }
+func (c check) top() string {
+	top, _, _ := strings.Cut(c.name, "/")
+	return top
+}
 
 // checksIn returns the checks of a source file, in order, and its package's name.
 func checksIn(file string, source []byte) (checks []check, pkg string, err error) {

@@ -122,7 +122,7 @@ func survey(t *testing.T, root, dir, overlay string) map[int][]trial {
 		}
 		names, err := exec.CommandContext(t.Context(), tr.program, "-test.list", "^(Test|Example|Fuzz)").Output()
 		must(t, err)
-		for _, tr.test = range strings.Fields(string(names)) {
+		for tr.test = range strings.FieldsSeq(string(names)) {
 			must(t, os.WriteFile(log, nil, 0o600))
 			tr.took = 0
 			start := time.Now()
