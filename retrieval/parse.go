@@ -18,10 +18,20 @@ import (
 
 // ParseHTML returns the title, text and headings of the part of a page that a
 // person would read: no scripts, hidden text or navigation. It fetches nothing,
-// so text that only a linked style sheet or a script hides is kept.
+// so text that only a linked style sheet or a script hides is kept. Front matter
+// counts as in [ParseMarkdown].
 func ParseHTML(data []byte) (Document, error) {
+	text := string(textfile.Normalize(data))
+	doc := Document{Text: text}
+	if err := takeFrontMatter(&doc); err != nil {
+		return Document{}, err
+	}
+	if doc.Text != text { // the page's encoding is looked for only near its start
+		data = []byte(strings.TrimLeft(doc.Text, " \n"))
+	}
 	page, err := readable.Extract(data)
-	return Document{Title: page.Title, Text: page.Text, Headings: headings(page.Headings)}, err
+	doc.Title, doc.Text, doc.Headings = cmp.Or(doc.Title, page.Title), page.Text, headings(page.Headings)
+	return doc, err
 }
 
 // ParseMarkdown returns a file's text as written, with its headings. It takes

@@ -84,13 +84,26 @@ func TestFrontMatterFailsClosed(t *testing.T) {
 		"---\nprivate: true\nprivate: false\n---\nx":  "error",
 		"x\n\n---\nprivate: true\n---\nnot the front": "public",
 	} {
-		doc, err := ParseMarkdown([]byte(file))
-		got := map[bool]string{true: "private", false: "public"}[doc.Private]
-		if err != nil {
-			got = "error"
+		for _, kind := range []string{".md", ".txt", ".html"} {
+			doc, err := parsers[kind]([]byte(file))
+			got := map[bool]string{true: "private", false: "public"}[doc.Private]
+			if err != nil {
+				got = "error"
+			}
+			if got != want {
+				t.Errorf("%q as %s is %s, want %s", file, kind, got, want)
+			}
 		}
-		if got != want {
-			t.Errorf("%q is %s, want %s", file, got, want)
+	}
+}
+
+// Site generators put front matter before HTML too.
+func TestFrontMatterOfAPage(t *testing.T) {
+	const start = "---\r\ntitle: Pay\r\nurl: https://a.test/\r\nprivate: true\r\n---\r\n<title>Site</title>"
+	for _, page := range []string{"\ufeff" + start + "<p>Чай.", start + "<meta charset=windows-1251><p>\xd7\xe0\xe9."} {
+		doc, err := ParseHTML([]byte(page))
+		if diff := cmp.Diff(Document{Title: "Pay", URL: "https://a.test/", Private: true, Text: "Чай."}, doc); err != nil || diff != "" {
+			t.Error(err, diff)
 		}
 	}
 }

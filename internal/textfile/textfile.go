@@ -19,7 +19,7 @@ import (
 // Decode returns the text of a file in UTF-8, or in UTF-16 with a byte order
 // mark. It has no mark, and its lines end in a line feed alone.
 func Decode(data []byte) (string, error) {
-	data = normalize(data)
+	data = Normalize(data)
 	number := 0
 	for line := range bytes.Lines(data) {
 		number++
@@ -35,7 +35,8 @@ func Decode(data []byte) (string, error) {
 
 var errEncoding = errors.New("not UTF-8 text; save the file as UTF-8")
 
-func normalize(data []byte) []byte {
+// Normalize does what [Decode] does, but lets bytes of any other encoding through.
+func Normalize(data []byte) []byte {
 	if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
 		data = decoded
 	}
@@ -61,7 +62,7 @@ type Row struct {
 func Rows(data []byte) iter.Seq2[Row, error] {
 	return func(yield func(Row, error) bool) {
 		number := 0
-		for line := range bytes.Lines(normalize(data)) {
+		for line := range bytes.Lines(Normalize(data)) {
 			number++
 			// Files that were joined have a mark at each seam.
 			if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))); len(line) == 0 {
