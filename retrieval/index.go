@@ -14,6 +14,7 @@ import (
 
 // An Index holds documents in memory and ranks their passages with BM25. It is
 // safe for concurrent use; searches wait while documents are added or removed.
+// The zero Index is empty, and has the default options.
 type Index struct {
 	opts Options
 
@@ -51,6 +52,7 @@ func (ix *Index) Add(ctx context.Context, docs ...Document) ([]Exclusion, error)
 
 	ix.mu.Lock()
 	defer ix.mu.Unlock()
+	ix.opts = ix.opts.orDefaults()
 	for _, doc := range byID {
 		ix.remove(doc.ID)
 	}

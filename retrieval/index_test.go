@@ -305,3 +305,11 @@ func TestSearchWhileChanging(t *testing.T) {
 	}
 	wg.Wait()
 }
+
+func TestTheZeroIndexHasTheDefaults(t *testing.T) {
+	var index Index
+	excluded, err := index.Add(t.Context(), Document{ID: "a", Text: "tea"})
+	if found := index.Search(Query{Text: "tea"}); err != nil || len(found.Evidence) != 1 {
+		t.Errorf("got %v, %v, %v", found, excluded, err)
+	}
+}

@@ -24,6 +24,10 @@ import (
 // Whatever it does not read is an exclusion. It fails only if root cannot be
 // opened or ctx ends.
 func ReadFS(ctx context.Context, fsys fs.FS, root string, opts *Options) ([]Document, []Exclusion, error) {
+	if root == "" || !fs.ValidPath(path.Clean(root)) {
+		return nil, nil, fmt.Errorf(`reading the corpus: %q is not a path within the file system; "." is all of it`, root)
+	}
+	root = path.Clean(root)
 	w := walker{Options: opts.orDefaults(), fsys: fsys, root: root}
 	err := fs.WalkDir(fsys, root, func(name string, entry fs.DirEntry, err error) error {
 		return cmp.Or(ctx.Err(), w.visit(name, entry, err))

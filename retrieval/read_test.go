@@ -147,3 +147,17 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		}
 	}
 }
+
+func TestRootAsPeopleWriteIt(t *testing.T) {
+	files := fstest.MapFS{"docs/a.md": {Data: []byte("tea")}}
+	for _, root := range []string{"docs", "./docs", "docs/"} {
+		if docs, _, err := ReadFS(t.Context(), files, root, nil); err != nil || len(docs) != 1 || docs[0].ID != "docs/a.md" {
+			t.Errorf("%q gives %v, %v", root, docs, err)
+		}
+	}
+	for _, root := range []string{"", "/docs", "../docs"} {
+		if _, _, err := ReadFS(t.Context(), files, root, nil); err == nil || !strings.Contains(err.Error(), "not a path within") {
+			t.Errorf("%q gives %v", root, err)
+		}
+	}
+}
