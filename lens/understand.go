@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/ailens/ailens/internal/origin"
 	"github.com/ailens/ailens/lens/internal/prompt"
@@ -118,7 +118,7 @@ func (l *Lens) Understand(ctx context.Context, page Page, task Task) (u Understa
 // read works through the subject, a part at a time.
 func (l *Lens) read(ctx context.Context, u *Understanding, subject string, page Page, task Task) error {
 	head, room := frame(u, subject, page, task)
-	if room < min(100, prompt.Len(subject)) {
+	if room.fits(subject) < min(100, prompt.Len(subject)) {
 		return fmt.Errorf("lens: prompts of %d characters leave no room for the text", min(u.Model.MaxPromptChars, u.Model.ContextChars))
 	}
 	ask := func(text string, chunk func(string)) (string, error) {
@@ -132,11 +132,11 @@ func (l *Lens) read(ctx context.Context, u *Understanding, subject string, page 
 		}
 	}
 	u.Read.Of = prompt.Len(subject)
-	merging := task.Command == Summarize && u.Read.Of > room
+	merging := task.Command == Summarize && !room.holds(subject)
 	var notes []string
 	for rest := subject; rest != "" && u.Parts < cmp.Or(task.MaxParts, 32); {
 		var part string
-		part, rest = prompt.Cut(rest, room)
+		part, rest = room.cut(rest)
 		chunk := say
 		if merging {
 			chunk = nil
@@ -155,17 +155,17 @@ func (l *Lens) read(ctx context.Context, u *Understanding, subject string, page 
 
 	// The parts' summaries are summarized in turn, for as long as that shortens them.
 	text := strings.Join(notes, "\n\n")
-	for before := u.Read.Chars; prompt.Len(text) > room && prompt.Len(text) <= before/2; text = strings.Join(notes, "\n\n") {
+	for before := u.Read.Chars; !room.holds(text) && prompt.Len(text) <= before/2; text = strings.Join(notes, "\n\n") {
 		before, notes = prompt.Len(text), nil
 		for part := ""; text != ""; {
-			part, text = prompt.Cut(text, room)
+			part, text = room.cut(text)
 			note, err := ask(part, nil)
 			if notes = append(notes, note); err != nil {
 				return err
 			}
 		}
 	}
-	if prompt.Len(text) > room {
+	if !room.holds(text) {
 		say(text)
 		return nil
 	}
@@ -174,45 +174,62 @@ func (l *Lens) read(ctx context.Context, u *Understanding, subject string, page 
 }
 
 // frame returns what comes before the text in every prompt, and the room that leaves.
-func frame(u *Understanding, subject string, page Page, task Task) (head string, room int) {
+func frame(u *Understanding, subject string, page Page, task Task) (head string, room space) {
 	head = instructions[task.Command] + "\n" + prompt.Rule
 	if task.Command == Translate {
 		head = fmt.Sprintf(head, cmp.Or(task.Language, "English"))
 	}
-	room = roomFor(subject+task.Other, u.Model, prompt.Len(head)+prompt.Overhead("text"))
-	add := func(name, text string, from, limit int) Coverage {
+	room = space{u.Model.MaxPromptChars, u.Model.ContextChars}.less(head + prompt.Block("text", ""))
+	add := func(name, text string, from int, limit space) Coverage {
 		skipped, rest := prompt.Cut(text, from)
-		shown, _ := prompt.Cut(rest, limit-prompt.Overhead(name))
+		shown, _ := limit.less(prompt.Block(name, "")).cut(rest)
 		if strings.TrimSpace(shown) == "" {
 			return Coverage{Of: prompt.Len(text)}
 		}
 		block := prompt.Block(name, shown)
-		head, room = head+block, room-prompt.Len(block)
+		head, room = head+block, room.less(block)
 		return Coverage{prompt.Len(skipped), prompt.Len(shown), prompt.Len(text)}
 	}
-	u.About = add("about-the-page", about(page), 0, room/5)
+	u.About = add("about-the-page", about(page), 0, space{room.chars / 5, room.bytes / 5})
 
-	spare := room - prompt.Len(subject)
-	switch at := strings.Index(page.Text, subject); {
+	spare := room.less(subject)
+	atLeastHalf := space{max(room.chars/2, spare.chars), max(room.bytes/2, spare.bytes)}
+	switch {
 	case task.Command == Compare && task.Other != "":
-		u.Beside = add("other-text", task.Other, 0, max(room/2, spare))
+		u.Beside = add("other-text", task.Other, 0, atLeastHalf)
 	case strings.TrimSpace(page.Selection) == "" || task.Command == Translate || task.Command == Summarize:
 	case task.Command == Compare:
-		u.Beside = add("other-text", page.Text, 0, max(room/2, spare))
+		u.Beside = add("other-text", page.Text, 0, atLeastHalf)
 	default: // centred on the selection
-		from := min(prompt.Len(page.Text[:max(at, 0)])-spare/3, prompt.Len(page.Text)-spare+prompt.Overhead("page-for-context"))
-		u.Beside = add("page-for-context", page.Text, max(from, 0), spare)
+		const name = "page-for-context"
+		at, width := max(strings.Index(page.Text, subject), 0), spare.less(prompt.Block(name, "")).fits(page.Text)
+		from := min(prompt.Len(page.Text[:at])-width/3, prompt.Len(page.Text)-width)
+		u.Beside = add(name, page.Text, max(from, 0), spare)
 	}
 	return head, room
 }
 
-// roomFor returns how many characters of a text fit in a prompt, beside some fixed
-// ones. A context really holds tokens, of which other scripts take more than English
-// does. They take more bytes too, so against the context a character counts by those.
-func roomFor(text string, info model.Info, fixed int) int {
-	charsPerByte := float64(prompt.Len(text)) / float64(len(text))
-	return int(min(float64(info.MaxPromptChars-fixed), float64(info.ContextChars-fixed)*charsPerByte, math.MaxInt32))
+// A space is what a prompt has room for. A context really holds tokens, of which other
+// scripts take more than English does. They take more bytes too, so against the context
+// a character counts by those.
+type space struct{ chars, bytes int }
+
+func (s space) less(text string) space { return space{s.chars - prompt.Len(text), s.bytes - len(text)} }
+
+// fits returns how many characters fit, from the start of text.
+func (s space) fits(text string) (chars int) {
+	for at := 0; at < len(text) && chars < s.chars; chars++ {
+		_, size := utf8.DecodeRuneInString(text[at:])
+		if at += size; at > s.bytes {
+			break
+		}
+	}
+	return chars
 }
+
+func (s space) holds(text string) bool { return s.fits(text) == prompt.Len(text) }
+
+func (s space) cut(text string) (head, rest string) { return prompt.Cut(text, s.fits(text)) }
 
 // about describes a page. Its address goes without the parts that hold secrets.
 func about(page Page) string {

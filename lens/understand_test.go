@@ -144,6 +144,25 @@ func TestPromptsFitTheContextInAnyScript(t *testing.T) {
 	}
 }
 
+// What counts is the script of each part, and not of the text as a whole.
+func TestPromptsFitTheContextInMixedScripts(t *testing.T) {
+	english, chinese := strings.Repeat("My cat is small. ", 5000), strings.Repeat("我的猫很小。", 2000)
+	for name, page := range map[string]lens.Page{
+		"a chapter":              {Text: english + chinese},
+		"the page around a line": {Text: chinese + "My cat." + chinese, Selection: "My cat."},
+		"the title":              {Text: english, Title: chinese},
+	} {
+		script := modeltest.Says("ok")
+		script.Info = model.Info{MaxPromptChars: 8000, ContextChars: 8000}
+		u := must(must(lens.New(lens.Config{Model: script})).Understand(t.Context(), page, lens.Task{Command: lens.Explain}))
+		for _, job := range script.Jobs() {
+			if len(job.Input) > 8000 || !u.Read.Whole() || !strings.Contains(job.Input, page.Selection+"我") && page.Selection != "" {
+				t.Fatalf("%s: a prompt of %d bytes, reading %+v beside %+v", name, len(job.Input), u.Read, u.Beside)
+			}
+		}
+	}
+}
+
 func TestPromptTool(t *testing.T) {
 	w := newWorld(t, "")
 	w.is(w.Add(w.PromptTool()), nil)
