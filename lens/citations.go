@@ -24,6 +24,7 @@ var (
 	onlyNumbers = regexp.MustCompile(`(?i)^\^?` + sourceWord + `?` + numberList + `$`)
 	number      = regexp.MustCompile(`\d+`)
 	notProse    = regexp.MustCompile("(?s)```.*?```|`[^`\n]*`|\\[(sic|\\.\\.\\.)\\]")
+	nameGoesOn  = regexp.MustCompile(`^[.-]?\w`)
 	wordAtEnd   = regexp.MustCompile(`\w*$`)
 )
 
@@ -38,6 +39,13 @@ func strayCitations(answer string, evidence []retrieval.Record) (stray []string)
 	}
 	quoted := func(text string) bool {
 		return slices.ContainsFunc(evidence, func(r retrieval.Record) bool { return strings.Contains(r.Content, text) })
+	}
+	quotedAddress := func(address string) bool { // and not just as the start of another
+		return slices.ContainsFunc(evidence, func(r retrieval.Record) bool {
+			return slices.ContainsFunc(strings.Split(r.Content, address)[1:], func(after string) bool {
+				return strings.HasSuffix(address, "/") || !nameGoesOn.MatchString(after)
+			})
+		})
 	}
 	named := func(name string) bool {
 		return slices.ContainsFunc(evidence, func(r retrieval.Record) bool {
@@ -61,7 +69,7 @@ func strayCitations(answer string, evidence []retrieval.Record) (stray []string)
 		} else if address == "" && utf8.RuneCountInString(label) > 1 && !named(label) && !quoted(cited) {
 			flag(cited)
 		}
-		if page, _, _ := strings.Cut(address, "#"); page != "" && !named(address) && !named(page) && !quoted(page) {
+		if page, _, _ := strings.Cut(address, "#"); page != "" && !named(address) && !named(page) && !quotedAddress(page) {
 			flag(address)
 		}
 	}

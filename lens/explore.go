@@ -107,7 +107,8 @@ func (l *Lens) explore(ctx context.Context, x *Exploration, q Question) (err err
 		}
 	}
 	if q.Candidates != nil {
-		x.Result = retrieval.Pack(q.Query, q.Candidates, nil)
+		// A long hit gives a passage that fits the budget, with room for its title.
+		x.Result = retrieval.Pack(q.Query, q.Candidates, &retrieval.Options{MaxPassageBytes: min(4<<10, q.MaxBytes/4*3)})
 	} else {
 		x.Result = l.corpus.Search(q.Query)
 	}

@@ -114,3 +114,25 @@ func TestInspectShowsEveryPartOfAnAnswer(t *testing.T) {
 	u := must(w.With(lens.Caller{Capture: time.Hour}).Understand(w.ctx, page, lens.Task{Command: lens.Explain}))
 	w.equal([]string{u.Text, lens.Inspect(u.Run).Sections.Result.Answer}, []string{"One.\n\nTwo.", "One.\n\nTwo."})
 }
+
+func TestAnAddressMustBeQuotedWhole(t *testing.T) {
+	w := newWorld(t, "")
+	w.withCorpus(retrieval.Document{ID: "tea.md", Text: "Buy tea at https://shop.test.example/order/12, or https://a.test."})
+	w.UseModel(modeltest.Says("https://shop.test.example/order/12 https://shop.test.example https://a.test " +
+		"https://shop.test https://shop.test.example/order/1"))
+	w.equal(must(w.Explore(w.ctx, about("tea"))).Flagged, []string{"https://shop.test", "https://shop.test.example/order/1"})
+}
+
+// A host cannot index its own engine's hits in smaller passages, so Explore must.
+func TestCandidatesAreCutToASmallContext(t *testing.T) {
+	w := newWorld(t, "")
+	script := modeltest.Says("Hot [1].")
+	script.Info = model.Info{ContextChars: 2000}
+	w.UseModel(script)
+	filler := strings.Repeat("Milk is cold. ", 120)
+	q := about("tea")
+	q.Candidates = []retrieval.Candidate{{Document: retrieval.Document{ID: "a", Text: filler + "Tea is hot. " + filler}}}
+	x, err := w.Explore(w.ctx, q)
+	w.is(err, nil)
+	w.equal([]any{x.Answer, strings.Contains(x.Evidence[0].Content, "Tea is hot.")}, []any{"Hot [1].", true})
+}
