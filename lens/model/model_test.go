@@ -88,7 +88,7 @@ func TestServerAnswers(t *testing.T) {
 		"a stall":             {200, start + "STALL", "Hello", "silent for 1s"},
 		"out of tokens":       {200, start + finish("length") + "data: [DONE]\n\n", "Hello", "cut off (length)"},
 		"an error mid-stream": {200, start + `data: {"error":{"message":"overloaded"}}` + "\n\ndata: [DONE]\n\n", "Hello", "overloaded"},
-		"a web page":          {200, "<html>", "", "cut before"},
+		"a web page":          {200, "<html>", "", "a web page"},
 		"too long a prompt":   {400, `{"error":{"code":400,"message":"too long","type":"exceed_context_size_error"}}`, "", "400 Bad Request: too long"},
 		"a quoted key":        {401, `{"error":"bad key ` + key + ` or ` + key[:12] + `… at query-secret"}`, "", "401"},
 		"a redirect":          {307, "", "", "307"},

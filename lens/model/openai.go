@@ -202,8 +202,11 @@ func (w *openAI) complete(ctx context.Context, job Job, emit func(string) bool) 
 		return err
 	}
 	defer resp.Body.Close()
-	if resp.StatusCode == http.StatusOK && !strings.Contains(resp.Header.Get("Content-Type"), "json") {
-		return readStream(resp.Body, emit)
+	if kind := resp.Header.Get("Content-Type"); resp.StatusCode == http.StatusOK && !strings.Contains(kind, "json") {
+		if err = readStream(resp.Body, emit); err != nil && strings.Contains(kind, "html") {
+			return errors.New("it sent a web page; is this the address of its API?")
+		}
+		return err
 	}
 	whole, err := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes))
 	if err != nil {
