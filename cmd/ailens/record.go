@@ -87,20 +87,14 @@ type relay struct {
 
 func (r relay) Stream(ctx context.Context, job model.Job) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		ctx, stop := context.WithCancel(ctx)
+		apart, stop := context.WithCancel(context.Background()) // from the run that ctx belongs to
 		defer stop()
+		defer context.AfterFunc(ctx, stop)()
 		wanted := true
-		started := trace.Draft{Type: trace.UnderstandStarted, Data: trace.Intent{Command: string(job.Kind)}}
-		_, err := r.through.Trace(ctx, started, func(ctx context.Context) (trace.Ending, error) {
-			_, err := r.through.Model(ctx)
-			if err == nil {
-				_, err = r.through.Ask(ctx, job, func(chunk string) {
-					if wanted = wanted && yield(chunk, nil); !wanted {
-						stop()
-					}
-				})
+		_, err := r.through.Ask(apart, job, func(chunk string) {
+			if wanted = wanted && yield(chunk, nil); !wanted {
+				stop()
 			}
-			return trace.Ending{}, err
 		})
 		if err != nil && wanted {
 			yield("", err)
