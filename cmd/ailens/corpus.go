@@ -15,6 +15,8 @@ import (
 	"github.com/ailens/ailens/retrieval"
 )
 
+var includable = []retrieval.Reason{retrieval.DotFile, retrieval.KeyFile, retrieval.OutsideLink}
+
 // A corpus is the flags that say what to index.
 type corpus struct {
 	paths, include []string
@@ -29,6 +31,7 @@ func (c *corpus) addFlags(cmd *cobra.Command) {
 	flags.IntVar(&c.opts.MaxPassages, "max-passages", 1_000_000, "the most passages to index")
 	flags.IntVar(&c.opts.MaxDocumentBytes, "max-document-bytes", 16<<20, "the largest document to index")
 	flags.IntVar(&c.opts.MaxCorpusBytes, "max-corpus-bytes", 1<<30, "the most to index in all")
+	offer(cmd, "include", includable)
 }
 
 // fitTo keeps passages short enough for several to fit a model's context.
@@ -43,7 +46,7 @@ func (c *corpus) open(ctx context.Context, bar *progress) (*retrieval.Index, []r
 	opts := c.opts
 	for _, kind := range c.include {
 		reason := retrieval.Reason(kind)
-		if !slices.Contains([]retrieval.Reason{retrieval.DotFile, retrieval.KeyFile, retrieval.OutsideLink}, reason) {
+		if !slices.Contains(includable, reason) {
 			return nil, nil, fmt.Errorf("--include takes dot-file, key-file or outside-link, not %q", kind)
 		}
 		opts.Include = append(opts.Include, reason)

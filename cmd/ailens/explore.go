@@ -65,6 +65,7 @@ the best passages with their sources, and what it left out with the reason. With
 	flags.IntVar(&e.query.MaxSectionBytes, "max-section-bytes", 8<<10, "the most evidence from one section")
 	flags.StringVar((*string)(&e.query.Boundary), "boundary", string(retrieval.Remote),
 		"`where` the evidence will be read: on-device, this-machine, or remote, which gets nothing private; with --model, by default where that is")
+	offer(cmd, "boundary", boundaries)
 	e.corpus.addFlags(cmd)
 	cobra.CheckErr(cmd.MarkFlagRequired("corpus"))
 	e.model.addTo(cmd)
@@ -81,7 +82,7 @@ func checkExploreFlags(cmd *cobra.Command, boundary retrieval.Boundary) error {
 			return fmt.Errorf("--%s must be 1 or more", name)
 		}
 	}
-	if !slices.Contains([]retrieval.Boundary{retrieval.OnDevice, retrieval.ThisMachine, retrieval.Remote}, boundary) {
+	if !slices.Contains(boundaries, boundary) {
 		return fmt.Errorf("--boundary is on-device, this-machine or remote, not %q", boundary)
 	}
 	return nil

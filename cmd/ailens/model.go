@@ -16,6 +16,8 @@ import (
 	"github.com/ailens/ailens/trace"
 )
 
+var boundaries = []model.Boundary{model.OnDevice, model.ThisMachine, model.Remote}
+
 // modelFlags name a model, and where the runs that use it are recorded.
 type modelFlags struct {
 	address, recordTo string
@@ -31,6 +33,7 @@ func (f *modelFlags) addTo(cmd *cobra.Command) {
 		"`where` the model is: this-machine, or remote, which gets nothing private (default: by its address)")
 	flags.IntVar(&f.opts.ContextChars, "model-context", 8000, "how many characters the model can take")
 	flags.DurationVar(&f.opts.Timeout, "model-timeout", 2*time.Minute, "how long the server may be silent")
+	offer(cmd, "model-boundary", boundaries)
 }
 
 // worker returns nil if no model is named.
@@ -79,6 +82,9 @@ func (a *app) session(ctx context.Context, f *modelFlags, cfg lens.Config) (_ *l
 func (f *modelFlags) mayRead(ctx context.Context, name string, private bool) error {
 	if !private {
 		return nil
+	}
+	if name == "-" {
+		name = "standard input"
 	}
 	w, err := f.worker()
 	if err != nil {

@@ -60,6 +60,15 @@ func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
+// offer has a shell complete a flag with its values.
+func offer[Value ~string](cmd *cobra.Command, flag string, values []Value) {
+	var names []string
+	for _, value := range values {
+		names = append(names, string(value))
+	}
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp)))
+}
+
 // completionCommand stands in for cobra's own, which exits with 0 for an unknown shell.
 func completionCommand(root *cobra.Command) *cobra.Command {
 	return &cobra.Command{

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -33,6 +34,9 @@ and whatever the model did not see is reported.`,
 			task.Command = lens.Command(strings.NewReplacer(" ", "-", "_", "-").Replace(strings.ToLower(args[0])))
 			if otherFile != "" && task.Command != lens.Compare {
 				return errors.New("--with is for compare")
+			}
+			if cmd.Flags().Changed("to") && task.Command != lens.Translate {
+				return errors.New("--to is for translate")
 			}
 			page, err := flags.readPage(ctx, args[1], html)
 			if err == nil && page.Text == "" && selection == "" {
@@ -113,6 +117,8 @@ func (f *modelFlags) readPage(ctx context.Context, name string, html bool) (lens
 			doc, err = retrieval.ParseHTML(data)
 		default:
 			doc, err = retrieval.ParseMarkdown(data)
+			lines, _ := retrieval.ParseJSONLines(name, data) // if it is a corpus, each has its own mark
+			doc.Private = doc.Private || slices.ContainsFunc(lines, func(line retrieval.Document) bool { return line.Private })
 		}
 		return err
 	})
