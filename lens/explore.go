@@ -103,7 +103,7 @@ func (l *Lens) explore(ctx context.Context, x *Exploration, q Question) (err err
 	answering, tail := !q.EvidenceOnly && l.currentModel() != nil, "Question: "+q.Text
 	if answering {
 		if x.Model, err = l.Model(ctx); err == nil {
-			q.Query, err = fit(q.Query, x.Model, prompt.Len(exploreTask+tail))
+			q.Query, err = fit(q.Query, x.Model, len(exploreTask+tail))
 		}
 	}
 	if q.Candidates != nil {

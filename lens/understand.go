@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/ailens/ailens/internal/origin"
 	"github.com/ailens/ailens/lens/internal/prompt"
@@ -209,23 +208,14 @@ func frame(u *Understanding, subject string, page Page, task Task) (head string,
 	return head, room
 }
 
-// A space is what a prompt has room for. A context really holds tokens, of which other
-// scripts take more than English does. They take more bytes too, so against the context
-// a character counts by those.
+// A space is what a prompt has room for: characters by the worker's bound, and bytes
+// by its context.
 type space struct{ chars, bytes int }
 
 func (s space) less(text string) space { return space{s.chars - prompt.Len(text), s.bytes - len(text)} }
 
 // fits returns how many characters fit, from the start of text.
-func (s space) fits(text string) (chars int) {
-	for at := 0; at < len(text) && chars < s.chars; chars++ {
-		_, size := utf8.DecodeRuneInString(text[at:])
-		if at += size; at > s.bytes {
-			break
-		}
-	}
-	return chars
-}
+func (s space) fits(text string) int { return min(s.chars, prompt.Fit(text, s.bytes)) }
 
 func (s space) holds(text string) bool { return s.fits(text) == prompt.Len(text) }
 

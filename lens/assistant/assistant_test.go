@@ -10,7 +10,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-	"unicode/utf8"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -309,7 +308,7 @@ func TestPromptsFitAndSayWhatWasLeftOut(t *testing.T) {
 			reply = must(w.Ask(w.ctx, w.chat, "What is the weather?", nil))
 		}
 		for _, job := range w.script.Jobs() {
-			w.equal(utf8.RuneCountInString(job.Input) <= window*3/4, true)
+			w.equal(len(job.Input) <= window*3/4, true)
 		}
 		w.equal([]bool{reply.Omitted["result"] > 0, reply.Omitted["context"] > 0, reply.Omitted["history"] > 0, strings.Contains(w.export(), `"tools":`)}, []bool{true, true, true, true})
 		_, err := w.Ask(w.ctx, w.chat, strings.Repeat("why ", window), nil)

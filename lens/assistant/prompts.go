@@ -52,16 +52,16 @@ func parsePlan(text string) (p plan, err error) {
 // A layout fills a prompt within the model's context, and counts what does not fit.
 type layout struct {
 	strings.Builder
-	room    int
+	room    int // in bytes: see [prompt.Fit]
 	omitted map[string]int
 }
 
 // newLayout leaves a quarter of the context for the model's reply, and sets aside
 // room for the tail, which is never cut.
 func (t *turn) newLayout(tail string) (*layout, error) {
-	l := &layout{room: t.info.ContextChars*3/4 - prompt.Len(tail), omitted: map[string]int{}}
+	l := &layout{room: t.info.ContextChars*3/4 - len(tail), omitted: map[string]int{}}
 	if l.add(strings.TrimLeft(t.Instructions+"\n"+prompt.Rule, "\n")); l.room < 0 {
-		return nil, fmt.Errorf("the question is %d characters too long for the model's context", -l.room)
+		return nil, fmt.Errorf("the question is %d bytes too long for the model's context", -l.room)
 	}
 	t.instruct(l)
 	return l, nil
@@ -82,13 +82,13 @@ func (t *turn) instruct(l *layout) {
 
 func (l *layout) add(text string) {
 	l.WriteString(text)
-	l.room -= prompt.Len(text)
+	l.room -= len(text)
 }
 
 // block adds as much of some data as a limit allows, and says if there was more.
 func (l *layout) block(part, text string, limit int) {
 	const mark = "\n[cut to fit]"
-	shown, rest := prompt.Cut(text, min(limit, l.room)-prompt.Overhead(part)-len(mark))
+	shown, rest := prompt.Cut(text, prompt.Fit(text, min(limit, l.room)-prompt.Overhead(part)-len(mark)))
 	if rest != "" {
 		l.omitted[part] += prompt.Len(rest)
 	}
@@ -102,8 +102,8 @@ func (l *layout) block(part, text string, limit int) {
 
 // lines adds those of some lines that a limit allows, and returns how many.
 func (l *layout) lines(part, heading string, lines []string, limit int) (n int) {
-	for limit = min(limit, l.room) - prompt.Len(heading); n < len(lines) && prompt.Len(lines[n]) <= limit; n++ {
-		limit -= prompt.Len(lines[n])
+	for limit = min(limit, l.room) - len(heading); n < len(lines) && len(lines[n]) <= limit; n++ {
+		limit -= len(lines[n])
 	}
 	if n > 0 {
 		l.add(heading + strings.Join(lines[:n], ""))
@@ -116,7 +116,7 @@ func (l *layout) lines(part, heading string, lines []string, limit int) (n int) 
 
 // finish adds the material that both passes see, by falling worth, and the tail.
 func (t *turn) finish(ctx context.Context, l *layout, tail string) string {
-	results := l.room - min(l.room/4, prompt.Len(t.Context.Markdown)+len(t.History)*200)
+	results := l.room - min(l.room/4, len(t.Context.Markdown)+len(t.History)*200)
 	for i, call := range t.Calls {
 		before := l.room
 		text := fmt.Sprintf("%s %.200s gave:\n%s", call.Name, call.Arguments, call.Result)
@@ -131,7 +131,7 @@ func (t *turn) finish(ctx context.Context, l *layout, tail string) string {
 	room := l.room - prompt.Overhead("history") - 20
 	for _, e := range slices.Backward(t.History) {
 		text := fmt.Sprintf("User: %s\nYou: %s", e.Question, e.Answer)
-		if room -= prompt.Len(text) + 1; room < 0 {
+		if room -= len(text) + 1; room < 0 {
 			l.omitted["history"] = len(t.History) - len(recent)
 			break
 		}
@@ -219,8 +219,8 @@ func (t *turn) describe(ctx context.Context, l *layout, tools []admission.Tool) 
 	var lines []string
 	const heading = "Tools:\n"
 	for left, misses := limit-len(heading), 0; len(ranked) > 0 && misses < 10; ranked = ranked[1:] {
-		if text := line(ranked[0]); prompt.Len(text) <= left {
-			fitting, lines, left = append(fitting, ranked[0]), append(lines, text), left-prompt.Len(text)
+		if text := line(ranked[0]); len(text) <= left {
+			fitting, lines, left = append(fitting, ranked[0]), append(lines, text), left-len(text)
 		} else {
 			misses++
 		}

@@ -16,7 +16,6 @@ import (
 
 	"github.com/ailens/ailens/internal/canon"
 	"github.com/ailens/ailens/lens"
-	"github.com/ailens/ailens/lens/internal/prompt"
 )
 
 // A Skill is instructions and tools that the model sees only once it asks for them.
@@ -49,7 +48,7 @@ func (t *turn) learn(args json.RawMessage) lens.Result {
 	switch skill, ok := t.skill(in.Name); {
 	case !ok:
 		return lens.Result{Status: lens.Refused, Err: fmt.Errorf("there is no skill %.80q", in.Name)}
-	case prompt.Len(skill.Instructions) > t.info.ContextChars*2/5:
+	case len(skill.Instructions) > t.info.ContextChars*2/5:
 		return lens.Result{Status: lens.Refused, Err: errors.New("the skill's instructions are too long for this model's context")}
 	}
 	if !slices.Contains(t.Learned, in.Name) {

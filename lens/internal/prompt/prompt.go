@@ -26,6 +26,20 @@ func Block(name, text string) string {
 // Overhead returns how much longer a [Block] is than its text.
 func Overhead(name string) int { return Len(Block(name, "")) }
 
+// Fit returns how many characters, from the start of text, take at most some bytes.
+// A model's context really holds tokens, of which other scripts take more than English
+// does. They take more bytes too, so against the context a character counts by those.
+func Fit(text string, bytes int) (chars int) {
+	for text != "" {
+		_, size := utf8.DecodeRuneInString(text)
+		if text, bytes = text[size:], bytes-size; bytes < 0 {
+			break
+		}
+		chars++
+	}
+	return chars
+}
+
 // Cut returns the longest start of text that is at most limit long, and the rest. If
 // it can do so in the second half, it ends at a paragraph, a sentence or a word.
 func Cut(text string, limit int) (head, rest string) {
