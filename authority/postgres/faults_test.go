@@ -3,7 +3,9 @@ package postgres_test
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -123,7 +125,7 @@ func testWakeUps(t *testing.T, server *pgtest.Server) {
 // A stallingConn stops halfway through a large message, in or out, until it is thawed.
 type stallingConn struct {
 	net.Conn
-	read  int
+	read  atomic.Int64 // pgx may read from two goroutines as it closes
 	stall func()
 }
 
@@ -140,11 +142,11 @@ func (c *stallingConn) Write(message []byte) (int, error) {
 }
 
 func (c *stallingConn) Read(buffer []byte) (int, error) {
-	if c.read > large/4 {
+	if c.read.Load() > large/4 {
 		c.stall()
 	}
 	n, err := c.Conn.Read(buffer)
-	c.read += n
+	c.read.Add(int64(n))
 	return n, err
 }
 
@@ -199,3 +201,43 @@ func testStalls(t *testing.T, url func(*testing.T) string) {
 		})
 	}
 }
+
+// The look for changes, which serves all waiters, hangs on a server that does not answer.
+func testImpatientWaiter(t *testing.T, url string) {
+	var silent atomic.Bool
+	asked, answer := make(chan bool), make(chan bool)
+	defer close(answer)
+	hang := sync.OnceFunc(func() { close(asked); <-answer })
+	store := onPool(t, url, postgres.New, func(c *pgx.ConnConfig) {
+		c.Tracer = beforeQuery(func(query string) {
+			if silent.Load() && strings.Contains(query, "position >") {
+				hang()
+			}
+		})
+	})
+	_, err := store.Watch(t.Context(), "patient")
+	must(t, err)
+	silent.Store(true)
+	<-asked
+
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+	defer cancel()
+	left := make(chan error, 1)
+	go func() {
+		_, err := authority.New(store, nil).Wait(ctx, "impatient")
+		left <- err
+	}()
+	eventually(t, "the waiter leaves", func() bool { return len(left) > 0 })
+	if err := <-left; !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v", err)
+	}
+}
+
+type beforeQuery func(query string)
+
+func (f beforeQuery) TraceQueryStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceQueryStartData) context.Context {
+	f(data.SQL)
+	return ctx
+}
+
+func (beforeQuery) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}

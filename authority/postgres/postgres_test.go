@@ -50,6 +50,7 @@ func TestStore(t *testing.T) {
 	})
 
 	t.Run("wake-ups", func(t *testing.T) { t.Parallel(); testWakeUps(t, server) })
+	t.Run("a waiter can leave during an outage", func(t *testing.T) { t.Parallel(); testImpatientWaiter(t, server.Empty(t)) })
 	t.Run("a stalled host loses its turn", func(t *testing.T) {
 		t.Parallel()
 		testStalls(t, func(t *testing.T) string { return server.Empty(t) })
@@ -178,10 +179,14 @@ default_pool_size = 2
 		}
 	})
 	t.Run("a host needs no right to create", func(t *testing.T) {
+		host := strings.Replace(server.URL, "user=test", "user=host", 1)
+		must(t, pgtest.Exec(server.URL, `CREATE ROLE host LOGIN; REVOKE CREATE ON SCHEMA public FROM PUBLIC`))
+		if _, err := postgres.Open(t.Context(), host); err == nil || !strings.Contains(err.Error(), "ailens store migrate") {
+			t.Errorf("before the tables are made, got %v", err)
+		}
 		open(t, server.URL)
-		must(t, pgtest.Exec(server.URL, `CREATE ROLE host LOGIN; REVOKE CREATE ON SCHEMA public FROM PUBLIC;
-			GRANT SELECT, INSERT, UPDATE, DELETE ON ailens_store, ailens_rows, ailens_keys, ailens_log TO host`))
-		must(t, request(t, open(t, strings.Replace(server.URL, "user=test", "user=host", 1))))
+		must(t, pgtest.Exec(server.URL, `GRANT SELECT, INSERT, UPDATE, DELETE ON ailens_store, ailens_rows, ailens_keys, ailens_log TO host`))
+		must(t, request(t, open(t, host)))
 	})
 }
 

@@ -52,7 +52,10 @@ func migrate(ctx context.Context, tx pgx.Tx) error {
 		rand.Read(salt)
 		_, err = tx.Exec(ctx, fmt.Sprintf(`%s %s ALTER TABLE ailens_store ADD version BIGINT NOT NULL;
 			INSERT INTO ailens_store VALUES (decode('%x', 'hex'), %d)`, types.Replace(sqlstore.Schema), storage, salt, sqlstore.Version))
-		return err
+		if err != nil {
+			return fmt.Errorf("it has no tables yet, and they could not be made; run `ailens store migrate` as the database's owner: %w", err)
+		}
+		return nil
 	}
 	var version int
 	if err = tx.QueryRow(ctx, `SELECT version FROM ailens_store`, unprepared).Scan(&version); err == nil {

@@ -12,7 +12,7 @@ const pollTimeout = 10 * time.Second
 type watchers struct {
 	poke chan struct{}
 
-	mu       sync.Mutex
+	mu       sync.Mutex // never held over a query, for which commits and waiters would then wait
 	byRun    map[string]map[chan struct{}]bool
 	position int64 // of the last entry that watchers were told of
 }
@@ -26,29 +26,33 @@ func signal(c chan struct{}) {
 
 // wake has the store look for changes, if anyone wants to know.
 func (w *watchers) wake() {
-	if !w.mu.TryLock() { // a commit must not wait for a query
-		signal(w.poke)
-		return
-	}
-	defer w.mu.Unlock()
-	if len(w.byRun) > 0 {
+	if _, watched := w.at(); watched {
 		signal(w.poke)
 	}
 }
 
-// Watch implements [authority.Store].
-func (s *Store) Watch(ctx context.Context, run string) (<-chan struct{}, error) {
-	w, c := &s.watchers, make(chan struct{}, 1)
+func (w *watchers) at() (position int64, watched bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	return w.position, len(w.byRun) > 0
+}
+
+// Watch implements [authority.Store].
+func (s *Store) Watch(ctx context.Context, run string) (<-chan struct{}, error) {
 	if s.closed.Err() != nil {
 		return nil, ErrClosed
 	}
+	last, err := first(query(s.reader(ctx), selectLast, itself[int64]))
+	if err != nil {
+		return nil, err
+	}
+	w, c := &s.watchers, make(chan struct{}, 1)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if s.closed.Err() != nil { // meanwhile, and so with no one left to say so
+		return nil, ErrClosed
+	}
 	if len(w.byRun) == 0 {
-		last, err := first(query(s.reader(ctx), selectLast, itself[int64]))
-		if err != nil {
-			return nil, err
-		}
 		w.byRun, w.position = map[string]map[chan struct{}]bool{}, last
 		signal(w.poke)
 	}
@@ -90,19 +94,21 @@ func (s *Store) watch() {
 func (s *Store) notify() bool {
 	const page = 1024
 	w := &s.watchers
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if len(w.byRun) == 0 {
+	position, watched := w.at()
+	if !watched {
 		return false
 	}
+	ctx, cancel := context.WithTimeout(s.closed, pollTimeout)
+	defer cancel()
+	changes, _ := s.reader(ctx).Changes(position, page)
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	tell := func(run string) {
 		for c := range w.byRun[run] {
 			signal(c)
 		}
 	}
-	ctx, cancel := context.WithTimeout(s.closed, pollTimeout)
-	defer cancel()
-	changes, _ := s.reader(ctx).Changes(w.position, page)
 	for _, e := range changes {
 		tell(e.Run)
 		w.position = e.Position
