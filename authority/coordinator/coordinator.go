@@ -124,7 +124,8 @@ func (c *Coordinator) start(ctx context.Context, p authority.Proposal, workers [
 	if err != nil || !req.State.Ready() || req.Joined {
 		return req, nil, nil, err
 	}
-	job, unready, err := c.prepare(ctx, req, workers[0])
+	w, others := workers[0], workers[1:]
+	job, unready, err := c.prepare(ctx, req, w)
 	switch {
 	case ctx.Err() != nil && job == nil && req.State == authority.Allowed: // it lapses with its caller
 		return req, nil, nil, errors.Join(ctx.Err(), c.authority.Cancel(context.WithoutCancel(ctx), req.ID))
@@ -132,14 +133,16 @@ func (c *Coordinator) start(ctx context.Context, p authority.Proposal, workers [
 		req, err = c.authority.Get(ctx, req.ID)
 		return req, nil, nil, err
 	case unready == nil:
-		return req, job, workers[0], err
+		return req, job, w, err
+	case c.drain.err() != nil:
+		others = nil
 	}
 	p.Resumes, p.Edits = req.ID, ""
-	req, job, w, err := c.start(ctx, p, workers[1:])
+	req, job, next, err := c.start(ctx, p, others)
 	if errors.Is(err, authority.ErrWorkerUnavailable) {
-		err = fmt.Errorf("%w (%s: %s)", err, workers[0].Name, unready.Error())
+		err = fmt.Errorf("%w (%s: %s)", err, w.Name, unready.Error())
 	}
-	return req, job, w, err
+	return req, job, next, err
 }
 
 // prepare leases req to w and starts it, unless w is unready.
@@ -150,7 +153,7 @@ func (c *Coordinator) prepare(ctx context.Context, req authority.Request, w *Wor
 	}
 	leased, cancel := context.WithTimeout(ctx, lease.Duration())
 	defer cancel()
-	if unready = contain(func() error { return w.Prepare(leased) }); unready == nil {
+	if unready = cmp.Or(contain(func() error { return w.Prepare(leased) }), c.drain.err()); unready == nil {
 		if job, err = lease.Start(ctx, req.Effect); errors.Is(err, authority.ErrLeaseLost) {
 			unready, err = err, nil
 		}

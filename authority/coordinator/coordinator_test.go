@@ -180,6 +180,25 @@ func TestShutdownWaitsForRunningJobsAndStartsNoMore(t *testing.T) {
 	f.submit(f.approved(), authority.Approved, authority.ErrWorkerUnavailable)
 }
 
+func TestShutdownLeavesTheGrantOfAJobThatIsGettingReady(t *testing.T) {
+	f := setUp(t)
+	ended, end := context.WithCancel(t.Context())
+	end()
+	f.Register(worker("next", nil))
+	f.Register(worker("slow", func(context.Context) error {
+		if err := f.Shutdown(ended); !errors.Is(err, context.Canceled) {
+			t.Errorf("with a worker getting ready, got %v", err)
+		}
+		return nil
+	}))
+	p := f.approved()
+	f.submit(p, authority.Approved, authority.ErrWorkerUnavailable)
+
+	f.Coordinator = coordinator.New(f.host)
+	f.Register(worker("elsewhere", nil))
+	f.submit(p, authority.Completed, nil)
+}
+
 func TestALateOutcomeResolvesAnUnknownOne(t *testing.T) {
 	f := setUp(t)
 	var late func(json.RawMessage, error) error

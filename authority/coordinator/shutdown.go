@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 )
@@ -24,6 +25,16 @@ func (d *drain) enter() bool {
 }
 
 func (d *drain) leave() { d.busy.Done() }
+
+// err returns why a submission that has entered must not go on to start its job.
+func (d *drain) err() error {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	if d.closed {
+		return errors.New("its host is shutting down")
+	}
+	return nil
+}
 
 // Shutdown stops jobs from starting here, and waits until those that have started
 // have their outcomes recorded. From then on there is no worker, so an approved
