@@ -153,7 +153,7 @@ func each(ctx context.Context, store authority.Store, state authority.State, do 
 		if req.State == state {
 			err = do(req)
 		}
-		if err != nil {
+		if err != nil && !errors.Is(err, authority.ErrUnknownRequest) { // it was pruned meanwhile
 			return err
 		}
 	}

@@ -9,7 +9,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/authority/issuer"
+	"github.com/ailens/ailens/authority/postgres"
 	"github.com/ailens/ailens/internal/testenv/pgtest"
 )
 
@@ -19,6 +21,35 @@ func TestMain(m *testing.M) {
 		return
 	}
 	m.Run()
+}
+
+// An approver can sit at one question for as long as it takes to prune the next.
+func TestAPrunedRequestIsPassedOver(t *testing.T) {
+	ctx := t.Context()
+	store, err := postgres.Open(ctx, pgtest.Use(t, pgtest.Find).Empty(t))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer store.Close()
+	requests, ids := authority.New(store, nil), map[string]string{}
+	for _, tool := range []string{"first", "pruned", "last"} {
+		req, err := requests.Request(ctx, authority.Proposal{Effect: authority.Effect{Tool: tool}})
+		if ids[tool] = req.ID; err != nil {
+			t.Fatal(err)
+		}
+	}
+	err = each(ctx, store, authority.Pending, func(req authority.Request) error {
+		if req.Tool != "first" {
+			return errors.New("reached " + req.Tool)
+		}
+		rejecting := requests.Reject(ctx, ids["pruned"], "bo", "")
+		_, waiting := requests.Wait(ctx, ids["pruned"])
+		_, pruning := requests.Prune(ctx, 0)
+		return errors.Join(rejecting, waiting, pruning)
+	})
+	if err.Error() != "reached last" {
+		t.Error(err)
+	}
 }
 
 func TestTwoApproversAndTwoWorkersRefundOnce(t *testing.T) {
