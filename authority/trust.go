@@ -13,7 +13,8 @@ import (
 	"github.com/ailens/ailens/internal/textfile"
 )
 
-// Trust says whose grants count. It is asked at every start that needs a grant.
+// Trust says whose grants count. It is asked at every start that needs a grant,
+// while all other writers wait, so it must answer quickly and not use the store.
 type Trust interface {
 	Approvers() (Approvers, error)
 }
