@@ -55,8 +55,10 @@ func (f *serverFlags) server(command []string) (server, error) {
 	dir, err := os.Getwd()
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Stderr = os.Stderr
-	// The store's URL may hold its password.
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "AILENS_STORE=") })
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return name == "AILENS_MODEL_KEY" || name == "AILENS_STORE" // which may hold a password
+	})
 	s := server{transport: mcp.Command(cmd), folders: []string{dir}}
 	for _, arg := range command {
 		folder := arg
