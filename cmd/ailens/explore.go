@@ -95,13 +95,8 @@ func readQuestions(ctx context.Context, text, file string) ([]question, error) {
 	if file == "" {
 		return []question{{name: text, text: text}}, nil
 	}
-	f, err := openInput(ctx, file)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(f)
-	if err != nil {
+	var data []byte
+	if err := readInput(ctx, file, func(r io.Reader) (err error) { data, err = io.ReadAll(r); return err }); err != nil {
 		return nil, err
 	}
 	var questions []question

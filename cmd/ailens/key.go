@@ -78,21 +78,25 @@ on its earlier terms still verifies.`,
 		Example: "  ailens key trust ada.pub --groups finance,ops",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			f, err := openInput(cmd.Context(), args[0])
+			var approvers authority.Approvers
+			err := readInput(cmd.Context(), args[0], func(r io.Reader) error {
+				text, err := io.ReadAll(r)
+				if err == nil {
+					approvers, err = authority.ParseApprovers(text)
+				}
+				if err == nil && len(approvers) == 0 {
+					err = errors.New("it holds no key")
+				}
+				return err
+			})
 			if err != nil {
 				return err
 			}
-			defer f.Close()
-			text, err := io.ReadAll(f)
-			approvers, malformed := authority.ParseApprovers(text)
-			if err = errors.Join(err, malformed); err == nil && len(approvers) == 0 {
-				err = errors.New("it holds no key")
-			}
-			if err != nil {
-				return fmt.Errorf("%s: %w", args[0], err)
-			}
 			// What a key may do is for the one who trusts it to say, not its owner's file.
-			for i := range approvers {
+			for i, claimed := range approvers {
+				if claimed.Groups != nil && groups == nil || claimed.Vouches && !vouches {
+					warn(fmt.Errorf("%s claims groups, or to vouch, for %s; only --groups and --vouches give that", args[0], claimed.Name))
+				}
 				approvers[i].Groups, approvers[i].Vouches = strings.Fields(strings.Join(groups, " ")), vouches
 			}
 			if err = a.home.AddTrust(approvers); err == nil {

@@ -6,7 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -48,7 +48,10 @@ func (a *app) policyInitCommand() *cobra.Command {
 			}
 			if saveTools != "" {
 				list, err := admission.MCP.Marshal(tools)
-				if err = cmp.Or(err, os.WriteFile(saveTools, append(list, '\n'), 0o644)); err != nil {
+				if err == nil {
+					err = os.WriteFile(saveTools, append(list, '\n'), 0o644)
+				}
+				if err != nil {
 					return err
 				}
 			}
@@ -182,19 +185,18 @@ func (a *app) policyDiffCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			before, err1 := policy.Open(args[0])
 			after, err2 := policy.Open(args[1])
-			f, err3 := openInput(cmd.Context(), args[2])
-			if err := errors.Join(err1, err2, err3); err != nil {
+			if err := errors.Join(err1, err2); err != nil {
 				return err
 			}
-			defer f.Close()
-			tally, err := authoring.Diff(cmd.Context(), before, after, trace.Read(f), func(c authoring.Change) {
-				a.out.row(c, "%s  %s %s\n  was %s\n  now %s\n", c.Run, c.Tool, c.Arguments, c.Old.String(), c.New.String())
+			return readInput(cmd.Context(), args[2], func(r io.Reader) error {
+				tally, err := authoring.Diff(cmd.Context(), before, after, trace.Read(r), func(c authoring.Change) {
+					a.out.row(c, "%s  %s %s\n  was %s\n  now %s\n", c.Run, c.Tool, c.Arguments, c.Old.String(), c.New.String())
+				})
+				if err == nil {
+					a.out.row(tally, "%d calls replayed, %d would change; %d not replayable, having no content.\n", tally.Replayed, tally.Changed, tally.NotReplayable)
+				}
+				return err
 			})
-			if err != nil {
-				return fmt.Errorf("%s: %w", args[2], err)
-			}
-			a.out.row(tally, "%d calls replayed, %d would change; %d not replayable, having no content.\n", tally.Replayed, tally.Changed, tally.NotReplayable)
-			return nil
 		},
 	}
 }

@@ -169,28 +169,6 @@ func (a *app) completeRequest(cmd *cobra.Command, args []string, _ string) (ids 
 	return ids, cobra.ShellCompDirectiveNoFileComp
 }
 
-// issuer answers as the home's key, in those of the request's groups that the home
-// trusts it for.
-func (a *app) issuer(req authority.Request) (*issuer.Issuer, error) {
-	key, err := a.home.Key("")
-	if err != nil {
-		return nil, err
-	}
-	trusted, err := a.home.Trust().Approvers()
-	if err != nil {
-		return nil, err
-	}
-	i := slices.IndexFunc(trusted, func(entry authority.Approver) bool { return entry.Key == key.Public().Key && entry.Withdrawn.IsZero() })
-	if i < 0 {
-		warn(errors.New("this home does not trust its own key, so hosts that use it will refuse your approvals; see ailens key"))
-		return issuer.New(a.store, key), nil
-	}
-	groups := slices.DeleteFunc(trusted[i].Groups, func(group string) bool {
-		return !slices.ContainsFunc(req.Quorums, func(q trace.Quorum) bool { return slices.Contains(q.Groups, group) })
-	})
-	return issuer.New(a.store, key).As(trusted[i].Name).In(groups...), nil
-}
-
 type requestRow struct {
 	ID        string            `json:"id"`
 	State     authority.State   `json:"state"`
@@ -259,7 +237,7 @@ func describe(r authority.Request) laidOut {
 	}
 	for i, g := range r.Grants {
 		if !slices.ContainsFunc(r.Grants[:i], func(earlier trace.Grant) bool { return earlier.Subject == g.Subject }) {
-			field("approved", "by "+g.Subject)
+			field("approved", strings.TrimSuffix("by "+g.Subject+", of "+strings.Join(g.Groups, " and "), ", of "))
 		}
 	}
 	if r.Repeats != "" {

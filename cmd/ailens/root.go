@@ -97,6 +97,7 @@ func completionCommand(root *cobra.Command) *cobra.Command {
 // execute runs the command line. An error in the line itself says how to write it.
 func execute(ctx context.Context, root *cobra.Command) error {
 	understood := false
+	cobra.EnableTraverseRunHooks = true // or a subcommand's hook would take the place of this one
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		understood = cmd.ValidateRequiredFlags() == nil && cmd.ValidateFlagGroups() == nil
 		return nil

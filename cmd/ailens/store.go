@@ -14,7 +14,7 @@ import (
 )
 
 func (a *app) storeCommand() *cobra.Command {
-	cmd := group("store", "Set a store up, or make it safe after a restore", &cobra.Command{
+	return group("store", "Set a store up, or make it safe after a restore", &cobra.Command{
 		Use:     "migrate",
 		Short:   "Create the store's tables, so that hosts need no right to",
 		Example: "  ailens store migrate --store postgres://admin@db.example.com/lens",
@@ -35,8 +35,6 @@ as open a request that has run since. Run this before any host uses it.`,
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.revokeAll(cmd.Context()) },
 	})
-	cmd.Example = "  ailens store migrate --store postgres://admin@db.example.com/lens"
-	return cmd
 }
 
 func (a *app) revokeAll(ctx context.Context) error {
@@ -51,7 +49,7 @@ func (a *app) revokeAll(ctx context.Context) error {
 	n, err := requests.RevokeAll(ctx, by)
 	a.out.row(struct {
 		Revoked int `json:"revoked"`
-	}{n}, "Revoked %d open requests.\n", n)
+	}{n}, "Open requests revoked: %d\n", n)
 	return err
 }
 
@@ -76,7 +74,7 @@ go with their runs, so choose an age that is longer than any redelivery can take
 			n, err := requests.Prune(cmd.Context(), age)
 			a.out.row(struct {
 				Pruned int `json:"pruned"`
-			}{n}, "Pruned %d runs.\n", n)
+			}{n}, "Runs pruned: %d\n", n)
 			return err
 		},
 	}
@@ -111,17 +109,12 @@ func (a *app) resolveCommand() *cobra.Command {
 	return cmd
 }
 
-// resolve signs nothing, and so needs no key.
 func (a *app) resolve(ctx context.Context, id string, outcome authority.State, note string) error {
 	requests, err := a.openAuthority(ctx)
 	if err != nil {
 		return err
 	}
-	by, err := a.home.Owner()
-	if err != nil {
-		return err
-	}
-	if err := requests.Resolve(ctx, id, by, outcome, note); err != nil {
+	if err := (homeApprover{a, requests}).Resolve(ctx, id, outcome, note); err != nil {
 		return err
 	}
 	req, err := requests.Get(ctx, id)
