@@ -56,6 +56,10 @@ func TestWhoDecides(t *testing.T) {
 		{"a join on a collection", `allow if { some r in data.rows; r.k == input.args }`, `{"k":1}`, "allow", byClosures},
 		{"a grouping", `allow if { some r in input.args; k := r.k; count([s | some s in input.args; s.k == k]) == 2 }`,
 			`[{"k":1},{"k":2},{"k":3},{"k":3}]`, "allow", byClosures},
+		{"a grouping by a collection", `allow if { some r in input.args; k := r.k; count([s | some s in input.args; s.k == k]) == 2 }`,
+			`[{"k":[1]},{"k":[1]}]`, "allow", onSecondTry},
+		{"a grouping by two keys", `allow if { some r in input.args; k := r.k; n := r.n; count([s | some s in input.args; s.k == k; s.n == n]) == 2 }`,
+			`[{"k":1,"n":1},{"k":1,"n":1}]`, "allow", fromLoad},
 		{"a group that nobody asks for fails", `allow if { k := input.tool; count([n | some s in input.args; s.k == k; n := 1 / s.n]) > 0 }`,
 			`[{"k":"t","n":1},{"k":"other","n":0}]`, fails, fromLoad},
 		{"a number as a key into data", `allow if data.limits[input.args.n]`, `{"n":1}`, "allow", onSecondTry},
@@ -155,6 +159,40 @@ func TestBothEvaluatorsStop(t *testing.T) {
 			if d := p.Decide(ctx, in); d.Class != Deny || !strings.Contains(d.Err().Error(), "the caller left") {
 				t.Errorf("%s, cancelled: %v", rules, d.Err())
 			}
+		}
+	}
+}
+
+// A pollCounter counts how often a run asks whether to stop, which it does every few steps.
+type pollCounter struct {
+	context.Context
+	polls int
+}
+
+func (c *pollCounter) Err() error {
+	c.polls++
+	return nil
+}
+
+// The interpreter's caches make each of these linear. Without them a long list would
+// run into the deadline, and a call that the policy allows would be denied.
+func TestWhatTheInterpreterComputesOnceIsComputedOnce(t *testing.T) {
+	const n = 1000
+	rows := make([]any, n)
+	for i := range rows {
+		rows[i] = map[string]any{"id": i, "kind": i % 3, "open": true}
+	}
+	in := Input{Tool: "t", Args: rows}
+	for _, rules := range []string{
+		`deny if { some r in input.args; k := r.kind; count([s | some s in input.args; s.kind == k]) > 500 }`,
+		`deny if { some r in input.args; id := r.id; count([s | some s in input.args; s.open == true; s.id == id]) > 1 }`,
+		`deny if { some r in input.args; r.id == words(input.tool) }` + "\n" + `words(text) := split(text, " ")`,
+		`deny if { some r in input.args; size([r.kind]) > 500 }` + "\n" + `size(kinds) := count([s | some s in input.args; s.kind in kinds])`,
+	} {
+		ours, _ := mustTwins(t, "allow := true\n"+rules)
+		ctx := &pollCounter{Context: t.Context()}
+		if ours.app.Timeout = time.Hour; ours.Decide(ctx, in).Class != Allow || !answers(ours, in) || ctx.polls > n/2 {
+			t.Errorf("%s: %d polls for %d records", rules, ctx.polls, n)
 		}
 	}
 }

@@ -50,6 +50,8 @@ type compiler struct {
 	plan      *ir.Policy
 	groupings map[place]bool
 	byName    map[string]*function
+	memos     int        // the functions and comprehensions that remember their values
+	reads     []ir.Local // of the statements compiled so far
 	// Indexes of constant collections, which rules share.
 	sets   map[*ast.Array]ast.Set
 	tables map[tableKey]*atomic.Pointer[table]

@@ -34,6 +34,7 @@ func (b *block) callBuiltin(name string, args []ir.Operand) *operand {
 		x, y := values[0], values[1]
 		return b.compute(func(r *run) *ast.Term { return boolean(holds(x(r).Value.Compare(y(r).Value))) })
 	}
+	b.function.calls = true
 	switch name {
 	case ast.NowNanos.Name:
 		return b.compute(func(r *run) *ast.Term { return ast.InternedTerm(r.now.UnixNano()) })

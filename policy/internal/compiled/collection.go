@@ -65,19 +65,41 @@ func (b *block) comprehension(maker ir.Stmt, body []ir.Stmt) {
 	register := next(&b.registers)
 	inner := b.inner()
 	inner.locals[target] = b.variable(register)
-	inner.grouping = b.grouping || b.groupings[b.placeOf(maker)]
+	groups, before := b.groupings[b.placeOf(maker)], len(b.reads)
+	inner.grouping = b.grouping || groups
 	inner.statements(body)
 	fill := inner.steps
-	b.add(func(r *run) flow {
+	value := func(r *run) *ast.Term {
 		r.registers[register] = empty
-		before := len(r.items)
+		outer := len(r.items)
 		fill.run(r)
-		if items := r.items[before:]; len(items) > 0 {
-			r.registers[register], r.items = ast.ArrayTerm(slices.Clone(items)...), r.items[:before]
+		if items := r.items[outer:]; len(items) > 0 {
+			r.registers[register], r.items = ast.ArrayTerm(slices.Clone(items)...), r.items[:outer]
 		}
-		return proceed
+		return r.registers[register]
+	}
+	if groups {
+		value = b.oncePerGroup(value, b.reads[before:])
+	}
+	b.locals[target] = b.compute(value)
+}
+
+// oncePerGroup remembers the values of a grouping comprehension by its key, which is
+// the one variable of b among those that it reads.
+func (b *block) oncePerGroup(value getter, reads []ir.Local) getter {
+	keys := slices.DeleteFunc(slices.Clone(reads), func(local ir.Local) bool {
+		return local == ir.Input || local == ir.Data || b.locals[local] == nil
 	})
-	b.locals[target] = b.held(register)
+	if len(slices.Compact(keys)) != 1 { // a join compares one field, and would leave the others to a loop
+		refuse("a grouping comprehension with several keys")
+	}
+	memo, key := ast.InternedTerm(next(&b.memos)), b.locals[keys[0]].get
+	return func(r *run) *ast.Term {
+		if !ast.IsScalar(key(r).Value) { // no table has it
+			panic(errGroupKey)
+		}
+		return r.remember(ast.Ref{memo, key(r)}, value)
+	}
 }
 
 // insert compiles the adding of a member, or of a key and its value: to the list

@@ -106,6 +106,7 @@ var (
 	errConflict = errors.New("two values for one rule or key")
 	errUntidy   = errors.New("a value that is not JSON, or a number that has a shorter spelling")
 	errDataKey  = errors.New("a key into data that OPA's store would convert")
+	errGroupKey = errors.New("a group whose key is a collection")
 )
 
 // A run is the state of one evaluation.
@@ -122,7 +123,7 @@ type run struct {
 	root      part        // of the input
 	parts     []part      // the supply for those below it
 	items     []*ast.Term // of the arrays being built, the innermost last
-	memos     map[memoKey]*memo
+	memos     topdown.VirtualCache
 	asking    *function // whose index is calling Resolve
 
 	builtins topdown.BuiltinContext
@@ -155,6 +156,20 @@ func (r *run) release() {
 	r.root, r.parts, r.ticks = part{}, r.parts[:0], 0
 	r.builtins.Context, r.input, r.items, r.memos, r.output = nil, nil, nil, nil, nil
 	r.program.runs.Put(r)
+}
+
+// remember computes a value once for equal keys. It does so wherever the interpreter
+// does, or a loop that takes the interpreter linear time could take quadratic.
+func (r *run) remember(key ast.Ref, compute getter) *ast.Term {
+	if r.memos == nil {
+		r.memos = topdown.NewVirtualCache()
+	}
+	value, undefined := r.memos.Get(key)
+	if value == nil && !undefined {
+		value = compute(r)
+		r.memos.Put(key, value)
+	}
+	return value
 }
 
 // poll gives up if it is time to. Reading the clock costs a usual decision less

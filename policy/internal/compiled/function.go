@@ -10,6 +10,7 @@ import (
 // A function is all the definitions of one rule or Rego function.
 type function struct {
 	id     int
+	memo   *ast.Term // the start of its keys for [run.remember]
 	params []int     // registers
 	result int       // a register
 	empty  *ast.Term // what a rule that builds a set or an object starts from
@@ -19,7 +20,7 @@ type function struct {
 	fixed *ast.IndexResult // the index's answer, if it is always the same
 
 	loops bool // it has a loop, or calls something that has
-	calls bool // it calls a Rego function
+	calls bool // it calls a Rego function or a built-in
 }
 
 // A call is the state of a function in one run.
@@ -36,6 +37,7 @@ func (c *compiler) function(planned *ir.Func) *function {
 	}
 	node := c.policy.RuleTree.Find(name)
 	f := &function{id: next(&c.functions), result: next(&c.registers), index: node.Index, bodies: map[*ast.Rule]steps{}}
+	f.memo = ast.InternedTerm(next(&c.memos))
 	if i := slices.IndexFunc(c.wanted, func(rule ast.Ref) bool { return rule.Equal(name) }); i >= 0 {
 		c.rules[i] = f
 	}
@@ -163,42 +165,21 @@ func (f *function) value(r *run) *ast.Term {
 	return r.registers[f.result]
 }
 
-// Memos form a tree with a level for each argument. A collection is known by its
-// address, which is enough for the calls that a loop repeats.
-type (
-	memoKey struct {
-		function int
-		before   *memo
-		argument ast.Value
+// apply returns the value of a function for some arguments. From its second call
+// on, one that may be costly remembers its values.
+func (f *function) apply(r *run, args []getter) *ast.Term {
+	for i, param := range f.params {
+		r.registers[param] = args[i](r)
 	}
-	memo struct {
-		done   bool
-		result *ast.Term
-	}
-)
-
-// apply returns the value of a function for the arguments in its params. From its
-// second call on, a costly one remembers its values, as in the interpreter.
-func (f *function) apply(r *run) *ast.Term {
 	if state := &r.calls[f.id]; !state.done || !f.loops && !f.calls {
 		state.done = true
 		return f.compute(r)
 	}
-	if r.memos == nil {
-		r.memos = map[memoKey]*memo{}
-	}
-	var m *memo
+	key := append(make(ast.Ref, 0, 1+len(args)), f.memo)
 	for _, param := range f.params {
-		key := memoKey{f.id, m, r.registers[param].Value}
-		if m = r.memos[key]; m == nil {
-			m = new(memo)
-			r.memos[key] = m
-		}
+		key = append(key, r.registers[param])
 	}
-	if !m.done {
-		m.result, m.done = f.compute(r), true
-	}
-	return m.result
+	return r.remember(key, f.compute)
 }
 
 // vetResult refuses a call such as f(x, 2), which gives the result that it expects.
@@ -225,10 +206,5 @@ func (b *block) callFunction(f *function, args []ir.Operand) *operand {
 	}
 	b.function.calls = true
 	values := b.getters(args)
-	return b.compute(func(r *run) *ast.Term {
-		for i, param := range f.params {
-			r.registers[param] = values[i](r)
-		}
-		return f.apply(r)
-	})
+	return b.compute(func(r *run) *ast.Term { return f.apply(r, values) })
 }

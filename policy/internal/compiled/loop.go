@@ -162,7 +162,7 @@ func (b *block) findJoin(source, member *operand, stmts []ir.Stmt) (*join, []ir.
 			if outside(field) {
 				field, wanted = wanted, field
 			}
-			if field.origin() != member || !outside(wanted) {
+			if field.origin() != member || !outside(wanted) || wanted.constant != nil { // a later field may narrow it more
 				b.statement(s)
 				continue
 			}

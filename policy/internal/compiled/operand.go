@@ -80,7 +80,7 @@ func (b *block) local(local ir.Local) *operand {
 	if o == nil { // the planner lets a variable of one "every" leak into the next
 		refuse("a variable that the plan reads outside its scope")
 	}
-	if o.literal != nil {
+	if b.reads = append(b.reads, local); o.literal != nil {
 		*o = *o.literal.operand()
 	}
 	return o
