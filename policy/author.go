@@ -105,10 +105,6 @@ func (e *Engine[In]) Test(ctx context.Context) ([]Note, error) {
 	if err != nil {
 		return nil, err
 	}
-	compiler, err := newCompiler(e.app.Schema, data)
-	if err != nil {
-		return nil, err
-	}
 	// Two tests of one name would be one rule, which passes if either does.
 	tests := map[*ast.Rule]Note{}
 	for _, file := range util.KeysSorted(modules) {
@@ -120,8 +116,9 @@ func (e *Engine[In]) Test(ctx context.Context) ([]Note, error) {
 			}
 		}
 	}
-	if compiler.Compile(modules); compiler.Failed() {
-		return nil, explain(compiler.Errors)
+	compiler, err := compileModules(modules, e.app.Schema, data)
+	if err != nil {
+		return nil, err
 	}
 	in, err := newInterpreter(compiler, nil, data)
 	if err != nil {

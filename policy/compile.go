@@ -79,6 +79,7 @@ func compileModules(modules map[string]*ast.Module, inputSchema string, data map
 	if compiler.Compile(modules); compiler.Failed() {
 		return nil, explain(compiler.Errors)
 	}
+	makeIndexesStrict(compiler)
 	return compiler, nil
 }
 

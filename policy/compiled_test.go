@@ -45,6 +45,8 @@ func TestWhoDecides(t *testing.T) {
 	for _, c := range []struct{ name, rules, args, want, by string }{
 		{"the index skips a rule that would fail", `allow := true
 			deny if { lower(input.args.s) == "a"; input.tool == "other" }`, `{"s":1}`, "allow", byClosures},
+		{"a wrong type leaves the rest of the index", `allow := true
+			deny if { startswith(input.args.s, "/etc"); input.tool == "other" }`, `{"s":1}`, "allow", byClosures},
 		{"the index keeps a rule that fails", `allow := true
 			deny if startswith(input.args.s, "/etc")`, `{"s":["/etc"]}`, fails, onSecondTry},
 		{"the first match comes before an error", `allow if { some n in input.args; 1 / n }`, `[1,0]`, "allow", byClosures},
@@ -220,16 +222,22 @@ func TestRunsShareNothingOfTheirInputs(t *testing.T) {
 func TestTheIndexSilencesNoTypeError(t *testing.T) {
 	for _, rule := range []string{
 		`deny if startswith(input.args.path, "/etc")`,
+		`deny if startswith(input.args.paths[0], "/etc")`,
 		`deny if { args := input.args; path := args.path; endswith(path, "/x") }`,
+		`deny if { input.args.path = path; startswith(path, "/etc") }`,
+		`deny if { key := "path"; startswith(input.args[key], "/etc") }`,
 		`deny if strings.any_prefix_match(input.args.path, ["/etc", "/root"])`,
-		"deny if under(input.args.path)\nunder(path) if startswith(path, \"/etc\")\nunder(path) if startswith(path, \"/root\")",
-		"deny if startswith(path, \"/etc\")\npath := input.args.path",
+		`deny if glob.match("/etc/*", ["/"], input.args.path)`,
+		`deny if { input.tool == "other" } else if glob.match("/etc/*", ["/"], input.args.path)`,
+		"deny if under(input.args.path)\nunder(path) if glob.match(`/etc/*`, [`/`], path)",
+		"deny if under(input.args.path)\nunder(path) if startswith(path, `/etc`)\nunder(path) if startswith(path, `/root`)",
+		"deny if startswith(path, `/etc`)\npath := input.args.path",
 	} {
 		ours, reference := mustTwins(t, "allow := true\n"+rule)
-		for _, path := range []string{`3`, `null`, `true`, `{"is":"/etc/x"}`, `["/etc/x"]`} {
+		for _, path := range []string{`3`, `null`, `true`, `{"is":"/etc/x"}`, `["/etc/x"]`, `[["/etc/x"]]`, `["/var",3]`, `"/var"`} {
 			for _, p := range []*Policy{ours, reference} {
-				if d := p.Decide(t.Context(), callWith(t, `{"path":`+path+`}`)); d.Err() == nil {
-					t.Errorf("%s lets %s through", rule, path)
+				if d := p.Decide(t.Context(), callWith(t, `{"path":`+path+`,"paths":[`+path+`]}`)); (d.Class == Allow) != (path == `"/var"`) {
+					t.Errorf("%s, on %s: %v (%v)", rule, path, d.Class, d.Err())
 				}
 			}
 		}

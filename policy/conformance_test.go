@@ -98,7 +98,7 @@ func runCase(t *testing.T, c cases.TestCase) (outcome, detail string) {
 	}
 	now, input := time.Now(), inputOf(c)
 	var got, want *ast.Term
-	failure := reference.interpret(context.Background(), input, now, now.Add(time.Minute), true, func(values compiled.Values) { want = values(0) })
+	failure := reference.interpret(context.Background(), input, now, now.Add(time.Minute), func(values compiled.Values) { want = values(0) })
 	err = program.Eval(context.Background(), input, now, now.Add(time.Minute), func(values compiled.Values) { got = values(0) })
 	switch {
 	case err != nil && failure != nil:

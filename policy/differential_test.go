@@ -75,7 +75,7 @@ func rankedInRego(p *Policy, in Input) (_ ranked, ok bool) {
 		return ranked{}, false
 	}
 	decision, err := valueOf(context.Background(), program.query(queryFor(ast.MustParseRef("data.lens.act.decision")), topdown.NewCancel()).
-		WithInput(ast.NewTerm(input)).WithIndexing(!program.affixed.mistyped(doc)))
+		WithInput(ast.NewTerm(input)))
 	if err != nil {
 		return ranked{}, true
 	}

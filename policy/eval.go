@@ -22,7 +22,6 @@ type evaluator struct {
 	interpreter
 	compiled *compiled.Program // nil if the policy has a shape that is not compiled
 	ranking  *ranking
-	affixed  affixed
 }
 
 func newEvaluator(compiler *ast.Compiler, k *ranking, data map[string]any) (e evaluator, err error) {
@@ -33,7 +32,7 @@ func newEvaluator(compiler *ast.Compiler, k *ranking, data map[string]any) (e ev
 	if err != nil {
 		return e, err
 	}
-	e.ranking, e.affixed = k, affixedIn(compiler)
+	e.ranking = k
 	// A refusal costs only speed, so there is nothing to report.
 	e.compiled, _ = compiled.Compile(compiler, k.refs, document.(ast.Value))
 	return e, nil
@@ -47,14 +46,14 @@ func (e *evaluator) eval(ctx context.Context, input any, timeout time.Duration) 
 	if err != nil {
 		return m, fmt.Errorf("the input: %w", err)
 	}
-	deadline, indexed := start.Add(timeout), !e.affixed.mistyped(doc)
+	deadline := start.Add(timeout)
 	rank := func(values compiled.Values) { m = e.ranking.rank(values) }
-	if e.compiled != nil && indexed && e.compiled.Eval(ctx, doc, now, deadline, rank) == nil {
+	if e.compiled != nil && e.compiled.Eval(ctx, doc, now, deadline, rank) == nil {
 		return m, nil
 	}
-	err = e.interpret(ctx, doc, now, deadline, indexed, rank)
+	err = e.interpret(ctx, doc, now, deadline, rank)
 	if errors.Is(err, errAborted) {
-		err = e.interpret(ctx, sparing(doc), now, deadline, indexed, rank)
+		err = e.interpret(ctx, sparing(doc), now, deadline, rank)
 	}
 	if errors.Is(err, errLate) {
 		err = fmt.Errorf("%w of %v", errLate, timeout)
@@ -87,7 +86,7 @@ func newInterpreter(compiler *ast.Compiler, rules []ast.Ref, data map[string]any
 }
 
 // interpret is [compiled.Program.Eval] for the interpreter.
-func (in *interpreter) interpret(ctx context.Context, doc compiled.Input, now, deadline time.Time, indexed bool, read func(compiled.Values)) (err error) {
+func (in *interpreter) interpret(ctx context.Context, doc compiled.Input, now, deadline time.Time, read func(compiled.Values)) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil { // OPA panics on input that is not JSON
 			err = fmt.Errorf("%w: %v", errAborted, cause)
@@ -107,7 +106,7 @@ func (in *interpreter) interpret(ctx context.Context, doc compiled.Input, now, d
 	read(func(rule int) (value *ast.Term) {
 		if failure == nil {
 			value, failure = valueOf(ctx, in.query(in.rules[rule], stop).WithInput(input).WithTime(now).
-				WithIndexing(indexed).WithVirtualCache(computed).WithNDBuiltinCache(drawn))
+				WithVirtualCache(computed).WithNDBuiltinCache(drawn))
 		}
 		return value
 	})
