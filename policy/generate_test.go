@@ -43,7 +43,7 @@ var grammar = map[string][]string{
 		`<any>`, `<any>`, `<any>`, `<scalar>`, `<scalar>`, `lower(<text>)`, `(<num> + <number>)`, `(100 / <num>)`, `[<any>, <scalar>]`,
 		`{"k": <any>}`, `<function>(<any>)`, `sort(<items>)`, `object.get(input.args, <string>, <scalar>)`, `object.get(input.args.o, "k", <any>)`,
 		`object.get(input.args, "v", <scalar>)`, `sprintf("%v", [<any>])`, `<comprehension>`, `to_number(<text>)`, `<items>`,
-		`<merged>.o.k`, `object.get(input, "tool", <scalar>)`,
+		`<merged>.o.k`, `object.get(input, "tool", <scalar>)`, `(<any> == <any>)`, `max(<items>)`, `<pair>(<any>, <any>)`,
 	},
 	"merged": { // none may change the input
 		`object.union_n([input.args, {"o": {"k": <scalar>}}])`, `object.union_n([{}, input.args, {"o": {"k": <scalar>}}])`,
@@ -59,6 +59,7 @@ var grammar = map[string][]string{
 		`<function>(<any>, <field>)`, `<flag>`, `<flag>`, `<set>[<any>]`, `<object>[<any>] == <term>`, `data.limits[<any>]`, `[<any>, <any>] == [<term>, <scalar>]`,
 		`input.args.o == {"k": <term>}`, `time.now_ns() > 0`,
 		`input.args.rows in [[{"k": <scalar>}], []]`, `{"k": <scalar>} in input.args.rows`, `input.args.rows[0].k == <scalar>`,
+		`{<any>, <scalar>}[<any>]`, `<pair>(<any>, <scalar>)`, `<pair>(<any>, <any>) == <term>`,
 	},
 	"condition": {
 		`<test>`, `<test>`, `<test>`, `<test>`, `<test>`, `not <test>`, `not <test>`, `<new> := <term>`, `<new> := <any>`,
@@ -67,8 +68,15 @@ var grammar = map[string][]string{
 		`some <new> in <rows>; <last>.k == <outer>.k`, `some <new> in <rows>; <last>.k[<new>]`,
 		`input.args.list[_] == <scalar>`, `[<new>, <new>] := input.args.list`, `{"k": <new>} := input.args.o`,
 		`walk(<items>, [<new>, <new>])`, `some <new> in <items>; <new> := <comprehension>`, `<every>`, `<set>[<new>]`,
+		`<new> := <rows>[_].k; <grouped>`, `some <new> in <items>; <grouped>`,
+		`some <new> in <rows>; <last>.n == <number>; <last>.k == <any>`, `some <new> in <items>; <function>(<last>)`,
 	},
-	"reason": {`"r1"`, `"r2"`, `"r3"`, `"r1"`, `"r2"`, `sprintf("%v", [<term>])`, `json.marshal(<term>)`, `<any>`},
+	"group": {
+		`[g | some g in <rows>; g.k == <last>]`, `{g.n | some g in <rows>; g.k == <last>; g.n > <number>}`,
+		`[g.n | some g in <rows>; g.n == <number>; <last> == g.k]`, `[i | some i, g in input.args.list; g == <last>]`,
+	},
+	"grouped": {`count(<group>) <compare> <number>`, `<group> != <items>`, `<any> in <group>`},
+	"reason":  {`"r1"`, `"r2"`, `"r3"`, `"r1"`, `"r2"`, `sprintf("%v", [<term>])`, `json.marshal(<term>)`, `<any>`},
 }
 
 // scoped are the parts whose variables end with them.
@@ -94,6 +102,7 @@ var definitions = map[string][]string{
 		`NAME(<new>) if { <body> }`, `NAME(<new>) if { <last> == <scalar>; <body> }`, `NAME(<new>) := <later> if { <body> }`,
 		`NAME(<new>) := <later> if { <test> } else := input.args.v`, `NAME([<new>, <scalar>]) if { <test> }`,
 	},
+	"pair": {`NAME(<new>, <new>) if { <body> }`, `NAME(<new>, <new>) := <later> if { <test> } else := <scalar>`},
 }
 
 var hole = regexp.MustCompile(`<[a-z]+>`)
@@ -142,6 +151,8 @@ func (g *generator) fill(name string, depth int) string {
 		return g.pick(g.helpers[name]...)
 	case name == "function":
 		return "is_null"
+	case name == "pair":
+		return "neq"
 	}
 	return g.pick("input.args.v", "input.args.o")
 }
@@ -158,7 +169,7 @@ func (g *generator) policy() string {
 	type helper struct{ name, text string }
 	var helpers []helper
 	for i := range g.IntN(7) {
-		kind := g.pick("flag", "flag", "value", "set", "object", "function", "function")
+		kind := g.pick("flag", "flag", "value", "set", "object", "function", "function", "pair")
 		h := helper{name: fmt.Sprintf("%s_%d", kind, i)}
 		for range 1 + g.IntN(3) {
 			h.text += g.scope(g.pick(definitions[kind]...), "<any>", 0) + "\n"
