@@ -13,7 +13,7 @@ func checkComparisons() (list []comparison) {
 		{name: "a 30 KB string", calls: 128, words: 5500},
 		{name: "30 KB of records", calls: 128, words: 4, lines: 700},
 	} {
-		list = append(list, comparison{name: "Check, " + s.name, peer: "the usual stack", setup: func(string) (side, side, error) {
+		list = append(list, comparison{name: "Check, " + s.name, peer: "the usual stack", inputs: s.calls, setup: func(string) (side, side, error) {
 			calls := s.generate()
 			l, err1 := newLens(nil)
 			usual, err2 := newUsualStack()

@@ -45,6 +45,18 @@ func ruleShapes() []ruleShape {
 				sku := line.sku
 				sum([other.qty | some other in input.args.lines; other.sku == sku]) > 200
 			}`},
+		{name: "large groups, 2,000 records", records: 2000, rules: others + `
+			deny contains sku if {
+				some line in input.args.lines
+				sku := line.sku
+				count([other | some other in input.args.lines; other.sku == sku]) > 55
+			}`},
+		{name: "a function in a loop", records: 200, rules: others + `
+			family(sku) := upper(substring(sku, 0, 5))
+			deny contains line.sku if {
+				some line in input.args.lines
+				family(line.sku) == "SKU-7"
+			}`},
 		{name: "a loop over 200 records", records: 200, rules: others + `
 			deny contains line.sku if {
 				some line in input.args.lines
@@ -90,10 +102,12 @@ func repeat(n int, separator, format string) string {
 	return strings.Join(parts, separator)
 }
 
+func (s ruleShape) calls() int { return 4096 / (1 + s.records/8) }
+
 func (s ruleShape) inputs() []policy.Input {
 	random := rand.New(rand.NewPCG(2, uint64(len(s.name))))
 	number := func(below int) json.Number { return json.Number(fmt.Sprint(random.IntN(below))) }
-	inputs := make([]policy.Input, 4096/(1+s.records/8))
+	inputs := make([]policy.Input, s.calls())
 	for i := range inputs {
 		args := map[string]any{
 			"path":  fmt.Sprintf("/%s/%s/%d.json", []string{"etc", "srv", "srv", "var"}[random.IntN(4)], number(1000), random.Int32()),
@@ -115,7 +129,7 @@ func (s ruleShape) inputs() []policy.Input {
 // converted beforehand. We get Go values, and convert them on the clock.
 func decideComparisons() (list []comparison) {
 	against := func(s ruleShape, peer string, prepare func(ruleShape, []policy.Input) (side, error)) {
-		list = append(list, comparison{name: "Decide, " + s.name, peer: peer, setup: func(string) (side, side, error) {
+		list = append(list, comparison{name: "Decide, " + s.name, peer: peer, inputs: s.calls(), setup: func(string) (side, side, error) {
 			if !strings.HasPrefix(s.rules, "package") {
 				s.rules = "package lens.act\n" + s.rules
 			}

@@ -30,6 +30,7 @@ type side func(i int) (string, error)
 type comparison struct {
 	name, peer string
 	callers    int
+	inputs     int // how many the sides go through; they must agree on all, and on 64 jobs at least
 	// setup prepares both sides, with their files in dir. They must give the same
 	// answers.
 	setup func(dir string) (ours, theirs side, err error)
@@ -78,7 +79,7 @@ func main() {
 		} else if err != nil {
 			log.Fatalf("%s: %v", c.name, err)
 		}
-		fmt.Printf("%-40s %-28s %9.1f µs %9.1f µs %6.1fx\n", c.name, c.peer, ours, theirs, theirs/ours)
+		fmt.Printf("%-40s %-28s %9.1f µs %9.1f µs %6.2fx\n", c.name, c.peer, ours, theirs, theirs/ours)
 	}
 	if only.MatchString(approvalMeasure) {
 		if err := timeApprovals(); err != nil {
@@ -93,7 +94,7 @@ func main() {
 		if err != nil {
 			log.Fatalf("%s: %v", c.name, err)
 		}
-		fmt.Printf("%-40s %-28s %10.2f s %10.2f s %6.1fx\n", c.name, c.peer, ours.Seconds(), theirs.Seconds(), theirs.Seconds()/ours.Seconds())
+		fmt.Printf("%-40s %-28s %10.2f s %10.2f s %6.2fx\n", c.name, c.peer, ours.Seconds(), theirs.Seconds(), theirs.Seconds()/ours.Seconds())
 	}
 	if only.MatchString("Retrieval") {
 		printRetrieval()
@@ -115,7 +116,7 @@ func (c comparison) measure(rounds int, turn time.Duration) (ours, theirs float6
 	if sides[0], sides[1], err = c.setup(dir); err != nil {
 		return 0, 0, err
 	}
-	if err := agree(sides[0], sides[1]); err != nil {
+	if err := agree(sides[0], sides[1], max(c.inputs, 64)); err != nil {
 		return 0, 0, err
 	}
 	var times [2][]float64
@@ -132,8 +133,8 @@ func (c comparison) measure(rounds int, turn time.Duration) (ours, theirs float6
 	return times[0][rounds/2], times[1][rounds/2], nil
 }
 
-func agree(ours, theirs side) error {
-	for i := range 64 {
+func agree(ours, theirs side, jobs int) error {
+	for i := range jobs {
 		a, err := ours(i)
 		if err != nil {
 			return err
