@@ -20,12 +20,9 @@ var comparisons = map[string]func(order int) bool{
 	"gte":   func(order int) bool { return order >= 0 },
 }
 
-// quick are the common built-ins that take no longer than one pass over their
-// operands. The clock is read after every call of any other.
-var quick = []string{
-	"count", "concat", "startswith", "endswith", "plus", "minus", "sum", "internal.member_2",
-	"is_string", "is_number", "is_boolean", "is_array", "is_object",
-}
+// quick are the common built-ins that never go through a collection. The clock is
+// read after every call of any other.
+var quick = []string{"startswith", "endswith", "plus", "is_string", "is_number", "is_boolean", "is_array", "is_object"}
 
 // callBuiltin compiles a call of one of OPA's built-ins.
 func (b *block) callBuiltin(name string, args []ir.Operand) *operand {
@@ -139,10 +136,13 @@ func builtinCall(name string, values []getter) getter {
 	}
 }
 
-// setOf returns the items of a constant array as a set, or nil.
+// setOf returns a constant set, or the items of a constant array as one, or nil.
 func (c *compiler) setOf(o *operand) ast.Set {
 	if o.constant == nil {
 		return nil
+	}
+	if set, ok := o.constant.Value.(ast.Set); ok {
+		return set
 	}
 	array, ok := o.constant.Value.(*ast.Array)
 	if ok && c.sets[array] == nil {
