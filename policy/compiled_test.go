@@ -199,6 +199,18 @@ func TestWhatTheInterpreterComputesOnceIsComputedOnce(t *testing.T) {
 	}
 }
 
+// One pass over a list of long numbers can take a good part of the deadline.
+func TestTheClockIsReadAfterEveryPassOverAList(t *testing.T) {
+	in := callWith(t, "["+strings.Repeat("1,", 99)+"1]")
+	for _, test := range []string{`n + 1 in input.args`, `sum(input.args) < n`} {
+		ours, _ := mustTwins(t, "allow if { some n in input.args; "+test+" }")
+		ctx := &pollCounter{Context: t.Context()}
+		if d := ours.Decide(ctx, in); d.Class != Unknown || ctx.polls < 100 {
+			t.Errorf("%s: %v after %d polls", test, d.Class, ctx.polls)
+		}
+	}
+}
+
 // Runs share constants and tables, and are used again. The race detector watches too.
 func TestRunsShareNothingOfTheirInputs(t *testing.T) {
 	ours, reference := mustTwins(t, `
@@ -239,6 +251,18 @@ func TestTheIndexSilencesNoTypeError(t *testing.T) {
 				if d := p.Decide(t.Context(), callWith(t, `{"path":`+path+`,"paths":[`+path+`]}`)); (d.Class == Allow) != (path == `"/var"`) {
 					t.Errorf("%s, on %s: %v (%v)", rule, path, d.Class, d.Err())
 				}
+			}
+		}
+	}
+}
+
+// The index reads a backslash in a value as an escape, and one in a pattern as text.
+func TestTheIndexMissesNoGlob(t *testing.T) {
+	for pattern, path := range map[string]string{`/home/*/.ssh`: `/home/x\/.ssh`, `/home/*/\.ssh`: `/home/x/.ssh`, `C:\\secret`: `C:\secret`} {
+		ours, reference := mustTwins(t, "allow := true\ndeny if glob.match(`"+pattern+"`, [`/`], input.args.path)")
+		for _, p := range []*Policy{ours, reference} {
+			if d := p.Decide(t.Context(), Input{Args: map[string]any{"path": path}}); !errors.Is(d.Err(), ErrDenied) {
+				t.Errorf("%s, on %s: %v (%v)", pattern, path, d.Class, d.Err())
 			}
 		}
 	}

@@ -54,7 +54,7 @@ var grammar = map[string][]string{
 		`input.tool == <tool>`, `input.tool == <tool>`, `input.tool in {<tool>, <tool>}`, `<any> == <scalar>`, `<any> = <any>`,
 		`<any> <compare> <term>`, `<num> <compare> <number>`, `<num> > 0.50`, `<any>`, `<any> in [<scalar>, <scalar>]`, `<any> in <items>`,
 		`<scalar> in <items>`, `startswith(<text>, <string>)`, `startswith(<text>, <string>)`, `endswith(<text>, <string>)`,
-		`contains(<text>, <text>)`, `glob.match("*:*", [":"], <text>)`, `regex.match("^/e", <text>)`,
+		`contains(<text>, <text>)`, `glob.match("*:*", [":"], <text>)`, `glob.match("\\a:*", [":"], <text>)`, `regex.match("^/e", <text>)`,
 		`strings.any_prefix_match(<text>, [<string>, <string>])`, `is_string(<any>)`, `is_number(<any>)`, `<function>(<any>)`, `<function>(<any>)`,
 		`<function>(<any>, <field>)`, `<flag>`, `<flag>`, `<set>[<any>]`, `<object>[<any>] == <term>`, `data.limits[<any>]`, `[<any>, <any>] == [<term>, <scalar>]`,
 		`input.args.o == {"k": <term>}`, `time.now_ns() > 0`,

@@ -2,26 +2,46 @@ package policy
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/util"
 )
 
-// OPA's rule index answers some tests of a string without running them. Given a number,
-// a list or null, it passes over the test that would fail, and a deny falls silent.
-// A strictIndex keeps such a value from it, so both evaluators try those rules.
+// OPA's rule index answers some tests of a string without running them, and for some
+// values wrongly. Given a number it passes over the test that would fail, and given a
+// backslash over a glob that would match, so a deny falls silent. A strictIndex keeps
+// such values from it, and both evaluators then try those rules.
 type strictIndex struct {
 	ast.RuleIndex
-	texts *util.HasherMap[ast.Ref, bool] // what is tested, and whether a list of strings will do
+	needs *util.HasherMap[ast.Ref, grade] // what the index must have at each place that is tested
+	most  grade                           // of those
 }
 
-// textTests are those tests, each with the position of the string.
-var textTests = map[string]struct {
-	operand int
-	lists   bool
-}{
-	ast.StartsWith.Name: {}, ast.EndsWith.Name: {}, ast.GlobMatch.Name: {operand: 2},
-	ast.AnyPrefixMatch.Name: {lists: true}, ast.AnySuffixMatch.Name: {lists: true},
+// A grade says how plain a value is. Each will do for the tests that need a lower one.
+type grade uint8
+
+const (
+	anyValue grade = iota
+	listOfTexts
+	anyText
+	plainText // without a backslash
+	noValue
+)
+
+func gradeOf(value ast.Value) grade {
+	switch value := value.(type) {
+	case ast.String:
+		if strings.Contains(string(value), `\`) {
+			return anyText
+		}
+		return plainText
+	case *ast.Array:
+		if !value.Until(func(item *ast.Term) bool { return gradeOf(item.Value) < anyText }) {
+			return listOfTexts
+		}
+	}
+	return anyValue
 }
 
 // makeIndexesStrict changes the indexes of a compiled policy.
@@ -30,35 +50,47 @@ func makeIndexesStrict(compiler *ast.Compiler) {
 		if node.Index == nil {
 			return false
 		}
-		index := &strictIndex{node.Index, util.NewHasherMap[ast.Ref, bool](ast.RefEqual)}
+		index := &strictIndex{RuleIndex: node.Index, needs: util.NewHasherMap[ast.Ref, grade](ast.RefEqual)}
 		node.DepthFirst(func(below *ast.TreeNode) bool {
 			for _, rule := range below.Values {
 				for ; rule != nil; rule = rule.Else {
-					index.noteTexts(rule)
+					index.noteTests(rule)
 				}
 			}
 			return false
 		})
-		if index.texts.Len() > 0 {
+		if index.most > anyValue {
 			node.Index = index
 		}
 		return false
 	})
 }
 
-func (x *strictIndex) noteTexts(rule *ast.Rule) {
+func (x *strictIndex) noteTests(rule *ast.Rule) {
 	bound := bindings{} // the compiler passes every operand through a variable
 	for i, arg := range rule.Head.Args {
 		bound.bind(arg, ast.RefTerm(ast.FunctionArgRootDocument, ast.InternedTerm(i)))
 	}
+	need := func(operand *ast.Term, g grade) {
+		if ref, ok := bound.plug(operand).Value.(ast.Ref); ok {
+			before, _ := x.needs.Get(ref)
+			x.needs.Put(ref, max(before, g))
+			x.most = max(x.most, g)
+		}
+	}
 	ast.WalkExprs(rule.Body, func(expr *ast.Expr) bool {
-		if expr.IsEquality() {
+		switch expr.Operator().String() {
+		case ast.Equality.Name:
 			bound.bind(expr.Operand(0), expr.Operand(1))
 			bound.bind(expr.Operand(1), expr.Operand(0))
-		} else if test, ok := textTests[expr.Operator().String()]; ok {
-			if ref, ok := bound.plug(expr.Operand(test.operand)).Value.(ast.Ref); ok {
-				lists, seen := x.texts.Get(ref)
-				x.texts.Put(ref, test.lists && (lists || !seen))
+		case ast.AnyPrefixMatch.Name, ast.AnySuffixMatch.Name:
+			need(expr.Operand(0), listOfTexts)
+		case ast.StartsWith.Name, ast.EndsWith.Name:
+			need(expr.Operand(0), anyText)
+		case ast.GlobMatch.Name:
+			need(expr.Operand(2), plainText)
+			if gradeOf(bound.plug(expr.Operand(0)).Value) == anyText { // the pattern has an escape
+				need(expr.Operand(2), noValue)
 			}
 		}
 		return false
@@ -101,21 +133,13 @@ type strictResolver struct {
 	index  *strictIndex
 }
 
-// Resolve calls a value of the wrong type unknown, which rules nothing out.
+// Resolve calls a value that will not do unknown, which rules nothing out.
 func (r strictResolver) Resolve(ref ast.Ref) (ast.Value, error) {
 	value, err := r.values.Resolve(ref)
-	if value == nil || isString(value) {
-		return value, err
+	if has := gradeOf(value); value != nil && has < r.index.most {
+		if needed, _ := r.index.needs.Get(ref); has < needed {
+			return nil, ast.UnknownValueErr{}
+		}
 	}
-	lists, tested := r.index.texts.Get(ref)
-	list, isList := value.(*ast.Array)
-	if !tested || lists && isList && !list.Until(func(item *ast.Term) bool { return !isString(item.Value) }) {
-		return value, err
-	}
-	return nil, ast.UnknownValueErr{}
-}
-
-func isString(value ast.Value) bool {
-	_, ok := value.(ast.String)
-	return ok
+	return value, err
 }
