@@ -189,7 +189,7 @@ func TestWhatTheInterpreterComputesOnceIsComputedOnce(t *testing.T) {
 		`deny if { some r in input.args; k := r.kind; count([s | some s in input.args; s.kind == k]) > 500 }`,
 		`deny if { some r in input.args; id := r.id; count([s | some s in input.args; s.open == true; s.id == id]) > 1 }`,
 		`deny if { some r in input.args; r.id == words(input.tool) }` + "\n" + `words(text) := split(text, " ")`,
-		`deny if { some r in input.args; size([r.kind]) > 500 }` + "\n" + `size(kinds) := count([s | some s in input.args; s.kind in kinds])`,
+		`deny if { some r in input.args; size([r.kind]) > 1000 }` + "\n" + `size(kinds) := count([s | some s in input.args; s.kind > kinds[0]])`,
 	} {
 		ours, _ := mustTwins(t, "allow := true\n"+rules)
 		ctx := &pollCounter{Context: t.Context()}

@@ -13,10 +13,12 @@ import (
 // backslash over a glob that would match, so a deny falls silent. A strictIndex keeps
 // such values from it, and both evaluators then try those rules.
 type strictIndex struct {
-	ast.RuleIndex
+	ruleIndex
 	needs *util.HasherMap[ast.Ref, grade] // what the index must have at each place that is tested
 	most  grade                           // of those
 }
+
+type ruleIndex = ast.RuleIndex // embedded under a name that is not exported
 
 // A grade says how plain a value is. Each will do for the tests that need a lower one.
 type grade uint8
@@ -50,7 +52,7 @@ func makeIndexesStrict(compiler *ast.Compiler) {
 		if node.Index == nil {
 			return false
 		}
-		index := &strictIndex{RuleIndex: node.Index, needs: util.NewHasherMap[ast.Ref, grade](ast.RefEqual)}
+		index := &strictIndex{ruleIndex: node.Index, needs: util.NewHasherMap[ast.Ref, grade](ast.RefEqual)}
 		node.DepthFirst(func(below *ast.TreeNode) bool {
 			for _, rule := range below.Values {
 				for ; rule != nil; rule = rule.Else {
@@ -125,7 +127,7 @@ func (b bindings) plug(term *ast.Term) *ast.Term {
 }
 
 func (x *strictIndex) Lookup(values ast.ValueResolver) (*ast.IndexResult, error) {
-	return x.RuleIndex.Lookup(strictResolver{values, x})
+	return x.ruleIndex.Lookup(strictResolver{values, x})
 }
 
 type strictResolver struct {
