@@ -36,7 +36,7 @@ var grammar = map[string][]string{
 	"num":  {`input.args.n`, `input.args.n`, `input.args.n`, `count(<items>)`, `<any>`},
 	"items": {
 		`input.args.list`, `input.args.list`, `input.args.rows`, `input.args.o`, `input.paths`, `data.list`, `data.rows`,
-		`data.limits`, `<set>`, `<object>`, `[<term>, <term>]`, `{<term>, <term>}`, `<any>`,
+		`data.limits`, `<set>`, `<object>`, `[<term>, <term>]`, `{<scalar>, <scalar>}`, `({<term>, <term>} | set())`, `{<any>: <term>}`, `<any>`,
 	},
 	"rows": {`input.args.rows`, `data.rows`},
 	"term": {
@@ -52,14 +52,14 @@ var grammar = map[string][]string{
 	"compare": {`==`, `==`, `!=`, `<`, `>`, `<=`, `>=`},
 	"test": {
 		`input.tool == <tool>`, `input.tool == <tool>`, `input.tool in {<tool>, <tool>}`, `<any> == <scalar>`, `<any> = <any>`,
-		`<any> <compare> <term>`, `<num> <compare> <number>`, `<num> > 0.50`, `<any>`, `<any> in [<scalar>, <scalar>]`, `<any> in <items>`,
+		`<any> <compare> <term>`, `<num> <compare> <number>`, `<num> > 0.50`, `<any>`, `<any> in [<scalar>, <scalar>]`, `<any> in {<term>, <term>}`, `<any> in <items>`,
 		`<scalar> in <items>`, `startswith(<text>, <string>)`, `startswith(<text>, <string>)`, `endswith(<text>, <string>)`,
 		`contains(<text>, <text>)`, `glob.match("*:*", [":"], <text>)`, `glob.match("\\a:*", [":"], <text>)`, `regex.match("^/e", <text>)`,
 		`strings.any_prefix_match(<text>, [<string>, <string>])`, `is_string(<any>)`, `is_number(<any>)`, `<function>(<any>)`, `<function>(<any>)`,
 		`<function>(<any>, <field>)`, `<flag>`, `<flag>`, `<set>[<any>]`, `<object>[<any>] == <term>`, `data.limits[<any>]`, `[<any>, <any>] == [<term>, <scalar>]`,
 		`input.args.o == {"k": <term>}`, `time.now_ns() > 0`,
 		`input.args.rows in [[{"k": <scalar>}], []]`, `{"k": <scalar>} in input.args.rows`, `input.args.rows[0].k == <scalar>`,
-		`{<any>, <scalar>}[<any>]`, `<pair>(<any>, <scalar>)`, `<pair>(<any>, <any>) == <term>`,
+		`{<scalar>, <scalar>}[<any>]`, `<pair>(<any>, <scalar>)`, `<pair>(<any>, <any>) == <term>`,
 	},
 	"condition": {
 		`<test>`, `<test>`, `<test>`, `<test>`, `<test>`, `not <test>`, `not <test>`, `<new> := <term>`, `<new> := <any>`,
@@ -76,7 +76,11 @@ var grammar = map[string][]string{
 		`[g.n | some g in <rows>; g.n == <number>; <last> == g.k]`, `[i | some i, g in input.args.list; g == <last>]`,
 	},
 	"grouped": {`count(<group>) <compare> <number>`, `<group> != <items>`, `<any> in <group>`},
-	"reason":  {`"r1"`, `"r2"`, `"r3"`, `"r1"`, `"r2"`, `sprintf("%v", [<term>])`, `json.marshal(<term>)`, `<any>`},
+	"reason":  {`"r1"`, `"r2"`, `"r3"`, `"r1"`, `"r2"`, `sprintf("%v", [<term>])`, `json.marshal(<term>)`, `<any>`, `json.marshal(<listed>)`, `json.marshal(<listed>)`},
+	"listed": { // these show the order of a loop, and any repeats
+		`[[k, v] | some k, v in <items>]`, `[v | some v in <term>]`, `[v | <set>[v]]`, `[[k, v] | v := <object>[k]]`,
+		`[pair | walk(<items>, pair)]`, `[v | some k in <items>; some v in k]`, `[v | v := <function>(<items>)[_]]`,
+	},
 }
 
 // scoped are the parts whose variables end with them.

@@ -40,6 +40,11 @@ func (v *vetter) visit(x any) (done bool) {
 		if !tidy(x) {
 			refuse("the number %v, which has a shorter spelling", x)
 		}
+	case ast.Set:
+		// The interpreter goes through such a set as written: unsorted, and with repeats.
+		if x.Len() > 1 && !ast.IsConstant(x) {
+			refuse("a set with computed members")
+		}
 	case ast.Object:
 		// The plan matches such an object by its length as written.
 		if x.Len() > 1 && slices.ContainsFunc(x.Keys(), func(key *ast.Term) bool { return !ast.IsConstant(key.Value) }) {
@@ -58,19 +63,23 @@ func (v *vetter) expr(expr *ast.Expr) (done bool) {
 	if len(expr.With) > 0 {
 		refuse("the keyword with")
 	}
-	if !expr.IsCall() {
+	operator := expr.Operator().String()
+	if ast.BuiltinMap[operator] == nil || expr.IsEquality() {
 		return false
 	}
-	operator, operands := expr.Operator(), expr.Operands()
-	if slices.Contains(numeric, operator.String()) {
-		for i, operand := range operands {
-			if _, number := operand.Value.(ast.Number); !number || i >= 2 {
+	for i, operand := range expr.Operands() {
+		switch value := operand.Value.(type) {
+		case ast.Set: // a built-in gets it with its members filled in
+			value.Foreach(func(member *ast.Term) { v.walk(member) })
+		case ast.Number:
+			if i >= 2 || !slices.Contains(numeric, operator) {
 				v.walk(operand)
 			}
+		default:
+			v.walk(operand)
 		}
-		return true
 	}
-	return false
+	return true
 }
 
 // numeric are the operators to which the spelling of a number makes no difference.
