@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 	"unicode"
 )
 
@@ -22,8 +23,10 @@ type Finding struct {
 type Screen struct {
 	protected []string
 
-	mu    sync.Mutex
-	bases []string
+	mu       sync.Mutex
+	bases    []string
+	secrets  []string // where protected leads
+	followed time.Time
 }
 
 // NewScreen returns a Screen that denies calls which lead to protected files or
@@ -111,11 +114,7 @@ func startsSomewhere(word string, bases []string) bool {
 // guard keeps the model from the approver's key, the store and its own policy.
 // A folder above them gives the same access to a tool that moves or reads it whole.
 func (s *Screen) guard(tool string, places, maybe []string, result *Finding) {
-	var protected []string
-	for _, path := range s.protected {
-		resolved, written, _ := readings(path, nil)
-		protected = slices.Concat(protected, resolved, written)
-	}
+	protected := s.protectedPlaces()
 	named := func(verbs []string) bool {
 		return slices.ContainsFunc(words(tool), func(word string) bool { return slices.Contains(verbs, word) })
 	}
@@ -129,6 +128,22 @@ func (s *Screen) guard(tool string, places, maybe []string, result *Finding) {
 			}
 		}
 	}
+}
+
+// protectedPlaces follows the links to the protected files, which costs more than the
+// rest of a call's screening. So a burst of calls shares one answer: a link may as well
+// move just after a call was screened as just before.
+func (s *Screen) protectedPlaces() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if time.Since(s.followed) > 10*time.Millisecond {
+		s.secrets, s.followed = nil, time.Now()
+		for _, path := range s.protected {
+			resolved, written, _ := readings(path, nil)
+			s.secrets = slices.Concat(s.secrets, resolved, written)
+		}
+	}
+	return s.secrets
 }
 
 // within ignores letter case, since the file system may.

@@ -4,10 +4,13 @@ package paths_test
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/ailens/ailens/lens/internal/paths"
 )
@@ -84,4 +87,21 @@ func TestCall(t *testing.T) {
 			t.Errorf("%s %s: got %q, want %q", c.tool, c.args, got, c.want)
 		}
 	}
+}
+
+func TestAProtectedLinkIsFollowedAfterItMoves(t *testing.T) {
+	t.Chdir(t.TempDir())
+	synctest.Test(t, func(t *testing.T) {
+		screen := paths.NewScreen([]string{"."}, []string{"policy"})
+		denied := func(path string) bool { return screen.Call("write", map[string]any{"path": path}).Deny != "" }
+		for _, c := range []struct{ target, other string }{{"v1", "v2"}, {"v2", "v1"}} {
+			if err := errors.Join(os.RemoveAll("policy"), os.Symlink(c.target, "policy")); err != nil {
+				t.Fatal(err)
+			}
+			time.Sleep(11 * time.Millisecond)
+			if !denied(c.target+"/a.rego") || denied(c.other+"/a.rego") {
+				t.Errorf("the link leads to %s, and that folder alone should be guarded", c.target)
+			}
+		}
+	})
 }
