@@ -160,6 +160,8 @@ func scanLine(line, scratch []byte, seen *tally, each func(e Event, body []byte)
 	switch loose := json.Unmarshal(line, &last); {
 	case !utf8.Valid(line):
 		return "", errors.New("the text is not UTF-8; save it as that")
+	case line[0] == '[':
+		return "", errors.New("a JSON array has no hashes to check; an export has one event a line")
 	case loose == nil && last.Version != Version:
 		return "", fmt.Errorf("format version %d, but this release reads version %d", last.Version, Version)
 	case last.Type != endType || json.Unmarshal(line, &last, strict) != nil:

@@ -56,3 +56,10 @@ func TestMalformedArrays(t *testing.T) {
 		}
 	}
 }
+
+func TestVerifySaysWhyNotAnArray(t *testing.T) {
+	_, err := trace.Verify(strings.NewReader("[\n{\"type\":\"a\"}\n]"), trace.VerifyOptions{})
+	if !errors.Is(err, trace.ErrInvalid) || !strings.Contains(err.Error(), "line 1: a JSON array has no hashes") {
+		t.Error(err)
+	}
+}
