@@ -166,7 +166,8 @@ func (e *Engine[In]) sources(src source, withTests bool) (map[string]*ast.Module
 
 // WriteBundle writes the policy as an OPA bundle. In it, the rule "decision" of
 // the application's package gives the same class under stock OPA, provided that
-// errors in built-ins are strict.
+// errors in built-ins are strict and that OPA's rule index passes over no rule:
+// docs/policy.md says when it does.
 func (e *Engine[In]) WriteBundle(w io.Writer) error {
 	p, err := e.loaded()
 	if err != nil {
