@@ -178,6 +178,9 @@ func TestRecordedCallsRunOnceEach(t *testing.T) {
 	w := newWorld(t, "")
 	valid := 0
 	for _, c := range testenv.ToolCalls(t) {
+		if testing.Short() && valid == 100 {
+			return
+		}
 		definition := must(admission.ParseTools(fmt.Appendf(nil, "[%s]", c.Tool)))[0]
 		w.is(w.Add(w.tool(definition)), nil)
 		if w.effects = nil; !c.Valid {

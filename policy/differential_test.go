@@ -100,6 +100,9 @@ func rankedInRego(p *Policy, in Input) (_ ranked, ok bool) {
 func TestDifferential(t *testing.T) {
 	t.Parallel()
 	const inputsEach = 50
+	if testing.Short() {
+		*pairs /= 5
+	}
 	counts := map[string]int{}
 	for n := uint64(0); counts["pairs"] < *pairs; n++ {
 		g := newGenerator(*seed, n)

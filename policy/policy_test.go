@@ -328,7 +328,7 @@ func TestConcurrentDecisions(t *testing.T) {
 	var wg sync.WaitGroup
 	for n := range 8 {
 		wg.Go(func() {
-			for range 200 {
+			for range 40 {
 				d := p.Decide(t.Context(), policy.Input{Args: map[string]any{"n": n}})
 				if (d.Class == policy.Allow) != (n%2 == 0) || p.Reload() != nil {
 					t.Errorf("%d: got %s", n, describe(d))

@@ -68,14 +68,14 @@ func TestTwoApproversAndTwoWorkersRefundOnce(t *testing.T) {
 		t.Cleanup(func() { _ = cmd.Wait() })
 		return cmd, out
 	}
-	var trusted string
+	var trusted strings.Builder
 	for _, name := range []string{"ada", "bo"} {
 		key := issuer.NewKey(name)
-		trusted += key.Public().String() + " groups=finance\n"
+		trusted.WriteString(key.Public().String() + " groups=finance\n")
 		must(os.WriteFile(filepath.Join(dir, name), key.Secret(), 0o600))
 		start("approver", name, "y\n")
 	}
-	must(os.WriteFile(filepath.Join(dir, "trusted"), []byte(trusted), 0o600))
+	must(os.WriteFile(filepath.Join(dir, "trusted"), []byte(trusted.String()), 0o600))
 	first, said1 := start("worker", "trusted", "")
 	second, said2 := start("worker", "trusted", "")
 	agent, answer := start("agent", `{"name": "refund", "arguments": {"order": "A7", "euros": 900}}`, "")

@@ -73,13 +73,14 @@ func TestParseRefuses(t *testing.T) {
 func TestNumbersKeepTheirValue(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 5000 {
-		digits := strconv.Itoa(1 + random.IntN(9))
+		var digits strings.Builder
+		digits.WriteString(strconv.Itoa(1 + random.IntN(9)))
 		for range random.IntN(30) {
-			digits += strconv.Itoa(random.IntN(10))
+			digits.WriteString(strconv.Itoa(random.IntN(10)))
 		}
 		exponent := random.IntN(80) - 50
-		one := fmt.Sprintf("%se%d", digits, exponent)
-		other := fmt.Sprintf("0.00%s00E%+d", digits, exponent+len(digits)+2)
+		one := fmt.Sprintf("%se%d", digits.String(), exponent)
+		other := fmt.Sprintf("0.00%s00E%+d", digits.String(), exponent+digits.Len()+2)
 		got := format(t, one)
 		want, _ := new(big.Rat).SetString(one)
 		if value, _ := new(big.Rat).SetString(got); value.Cmp(want) != 0 {

@@ -232,11 +232,12 @@ func (c *client) callWith(ctx context.Context, tool, args string) string {
 	} else if err != nil {
 		return err.Error()
 	}
-	said := map[bool]string{true: "error: "}[res.IsError]
+	var said strings.Builder
+	said.WriteString(map[bool]string{true: "error: "}[res.IsError])
 	for _, content := range res.Content {
-		said += content.(*sdk.TextContent).Text
+		said.WriteString(content.(*sdk.TextContent).Text)
 	}
-	return said
+	return said.String()
 }
 
 // says makes a call, and checks that the answer matches a pattern.

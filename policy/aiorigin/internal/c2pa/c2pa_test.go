@@ -341,6 +341,9 @@ func TestEveryChangeIsNoticed(t *testing.T) {
 				if !mustNotice(at) || at >= store && at < store+len(signed.Store) && format != "JPEG" {
 					continue // the store is read alike in every format
 				}
+				if testing.Short() && at%10 != 0 {
+					continue
+				}
 				damaged := slices.Clone(signed.Image)
 				if damaged[at] ^= 0x10; len(validate(t, damaged).Failures) == 0 {
 					t.Errorf("%s, box hash %v: a change at byte %d went unnoticed", format, boxHash, at)
