@@ -1,10 +1,10 @@
 package admission
 
 import (
+	"encoding/json/jsontext"
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 )
 

@@ -1,14 +1,13 @@
 package authority
 
 import (
+	"encoding/json/v2"
 	"fmt"
 	"math"
 	"math/big"
 	"slices"
 	"strconv"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/ailens/ailens/internal/canon"
 	"github.com/ailens/ailens/trace"

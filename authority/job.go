@@ -3,13 +3,12 @@ package authority
 import (
 	"context"
 	"encoding/json"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ailens/ailens/internal/canon"
 	"github.com/ailens/ailens/trace"

@@ -4,13 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/ailens/ailens/trace"
 )

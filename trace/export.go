@@ -5,14 +5,13 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"hash"
 	"io"
 	"iter"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/ailens/ailens/internal/canon"
 )

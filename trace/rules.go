@@ -1,12 +1,11 @@
 package trace
 
 import (
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 )
 
 // A phase is how far a run's request has come. Phases only advance.

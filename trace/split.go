@@ -3,11 +3,10 @@ package trace
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/json/jsontext"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // splitLine reads an event without content that stands exactly as [Event.AppendLine]

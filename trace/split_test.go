@@ -2,10 +2,10 @@ package trace
 
 import (
 	"bytes"
+	"encoding/json/v2"
 	"slices"
 	"testing"
 
-	"github.com/go-json-experiment/json"
 	"github.com/google/go-cmp/cmp"
 )
 

@@ -72,8 +72,7 @@ var layers = map[string]layer{
 	"trace":               noLayers,
 	"lens":                inLens("golang.org/x/text/unicode/norm", "policy/aiorigin"),
 	"lens/assistant":      inLens("go.yaml.in/yaml/v3"),
-	"lens/mcp": inLens("github.com/modelcontextprotocol/go-sdk/mcp", "github.com/modelcontextprotocol/go-sdk/jsonrpc",
-		"github.com/go-json-experiment/json", "github.com/go-json-experiment/json/jsontext"),
+	"lens/mcp":            inLens("github.com/modelcontextprotocol/go-sdk/mcp", "github.com/modelcontextprotocol/go-sdk/jsonrpc"),
 
 	"policy/aiorigin": {
 		direct: []ban{{[]string{"net/http", opa}, "it fetches nothing, and leaves Rego to policy"}},

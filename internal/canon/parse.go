@@ -11,12 +11,11 @@ package canon
 import (
 	"bytes"
 	"encoding/json"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"io"
 	"sync"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // AnyDepth is a nesting limit for JSON that has no tighter one of its own.

@@ -119,7 +119,7 @@ function tally() {
  * @param {(state: "live"|"offline"|"locked") => void} report
  */
 export async function follow(report) {
-	for (let wait = false; ; ) {
+	for (let wait = false; ;) {
 		const turn = new AbortController();
 		document.addEventListener("visibilitychange", () => turn.abort(), { signal: turn.signal });
 		let rest = document.hidden ? HIDDEN_MS : 0;

@@ -5,10 +5,9 @@ package fields
 import (
 	"cmp"
 	"encoding/json"
+	"encoding/json/jsontext"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ailens/ailens/internal/canon"
 )
