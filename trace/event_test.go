@@ -18,7 +18,7 @@ func TestContentIsKeptOnlyWhileCaptured(t *testing.T) {
 	during, _ := r.Append(draft)
 	draft.Time = later
 	after, _ := r.Append(draft)
-	if got := fmt.Sprintf("%s %s, %s %s", during.Data, during.Content, after.Data, after.Content); got !=
+	if got := fmt.Sprintf("%s %s, %s %s", during.Data, during.Content, after.Data, string(after.Content)); got !=
 		`{"capture":true,"inputChars":3} "a`+"\ufffd"+`b", {"capture":false,"inputChars":3} ` {
 		t.Error(got)
 	}

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"encoding/json"
-	jsonv1 "encoding/json"
 	"encoding/json/jsontext"
 	jsonv2 "encoding/json/v2"
 	"fmt"
@@ -39,7 +38,7 @@ func (w watchedWriter) Write(p []byte) (int, error) {
 	return n, err
 }
 
-var asEncodingJSON = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false))
+var asEncodingJSON = jsonv2.JoinOptions(json.DefaultOptionsV1(), jsontext.EscapeForHTML(false))
 
 // row prints one result: v with --json, and otherwise as text does.
 func (o *output) row(v any, format string, args ...any) {
