@@ -151,7 +151,7 @@ func (f *finder) add(format string, id any, call map[string]any, keys ...string)
 		f.refused = refuse(StageSize, "", "The output holds more than the limit of %d calls.", f.max)
 		return
 	}
-	c := found{Call: Call{Format: format}}
+	c := found{Format: format}
 	c.Name, _ = call["name"].(string)
 	switch id := id.(type) {
 	case string:

@@ -2,7 +2,6 @@ package admission
 
 import (
 	"encoding/json"
-	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"maps"
@@ -85,7 +84,7 @@ func parseTool(text json.RawMessage) (Tool, error) {
 			errs = append(errs, t.set(key, value))
 		}
 	}
-	if !jsontext.Value(text).IsValid() {
+	if !text.IsValid() {
 		_, err := canon.Parse(text, canon.AnyDepth)
 		return t, err
 	}

@@ -3,7 +3,6 @@ package authority
 import (
 	"context"
 	"encoding/json"
-	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"slices"
@@ -109,7 +108,7 @@ func storable(output json.RawMessage) json.RawMessage {
 	switch {
 	case len(output) == 0:
 		return nil
-	case !jsontext.Value(output).IsValid(recordOptions) || !jsontext.Value(nested).IsValid(recordOptions):
+	case !output.IsValid(recordOptions) || !nested.IsValid(recordOptions):
 		return canon.AppendString(nil, string(output))
 	}
 	return nested[4 : len(nested)-1]

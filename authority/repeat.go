@@ -64,10 +64,10 @@ func (t *txn) join(r *record, p proposal) (*record, error) {
 	switch {
 	case p.key != "" && !redelivered && len(r.Keys) >= maxKeys:
 		p.Refusal = fmt.Errorf("%w: the call has been repeated under the limit of %d idempotency keys", ErrTooManyRequests, maxKeys)
-		return &record{Request: Request{ID: r.ID}}, t.refuse(r, p.Refusal)
+		return &record{ID: r.ID}, t.refuse(r, p.Refusal)
 	case p.Refusal != nil && !redelivered && !r.State.Open():
 		t.logDecision(r, p)
-		return &record{Request: Request{ID: r.ID}}, t.refuse(r, p.Refusal) // and nothing of the outcome
+		return &record{ID: r.ID}, t.refuse(r, p.Refusal) // and nothing of the outcome
 	case !r.State.Open() || r.Edits != "" && r.Digest != p.digest:
 		// Nothing is left to decide, or the decision is not about what will run.
 		t.log(r, trace.Draft{Type: trace.RequestJoined, Data: trace.Request{Digest: r.Digest}})

@@ -19,7 +19,7 @@ import (
 // An event that names no Cause has the one before it.
 func (a *Authority) Record(ctx context.Context, captureUntil time.Time, events ...trace.Draft) (string, error) {
 	req, err := a.update(ctx, func(t *txn) (*record, error) {
-		return t.begin(proposal{Proposal: Proposal{Events: events, CaptureUntil: captureUntil}}), nil
+		return t.begin(proposal{Events: events, CaptureUntil: captureUntil}), nil
 	})
 	return req.ID, err
 }

@@ -115,7 +115,7 @@ func (l *Lens) notAdmitted(ctx context.Context, call admission.Call, who facts, 
 	if err == nil {
 		err = call.Refusal
 	}
-	return resultOf(authority.Request{ID: id, Effect: authority.Effect{Tool: call.Name}}, err)
+	return resultOf(authority.Request{ID: id, Tool: call.Name}, err)
 }
 
 // Resume continues a request. It asks policy again and, if the request has been

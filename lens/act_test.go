@@ -325,7 +325,7 @@ func TestToolsThatFail(t *testing.T) {
 		failing("slow", func() error { return context.DeadlineExceeded }),
 		failing("nested", func() error { return policy.ErrDenied }),
 		failing("odd", func() error { return nil }),
-		lens.Tool{Tool: admission.Tool{Name: "idle"}},
+		lens.Tool{Name: "idle"},
 	), nil)
 	w.equal(w.gives(lens.Failed, broken)(w.call("errs", `{}`)).Text(), "The tool failed: out of paper")
 	res, _ := w.call("panics", `{}`)

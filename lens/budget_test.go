@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ailens/ailens/admission"
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/lens"
 	"github.com/ailens/ailens/policy"
@@ -56,7 +55,7 @@ func TestShutdownDrains(t *testing.T) {
 	w := newWorld(t, `allow if input.tool == "slow"`)
 	began, release, results := make(chan bool), make(chan bool), make(chan lens.Result)
 	w.is(w.Add(lens.Tool{
-		Tool: admission.Tool{Name: "slow", InputSchema: []byte(`{}`)},
+		Name: "slow", InputSchema: []byte(`{}`),
 		Run: func(ctx context.Context, _ json.RawMessage) (json.RawMessage, error) {
 			began <- true
 			<-ctx.Done()

@@ -110,7 +110,7 @@ func TestARewriteIsAdmittedLikeTheCall(t *testing.T) {
 
 func TestARepeatNeedNotWaitForTheRunningCall(t *testing.T) {
 	w := newWorld(t, ask)
-	w.is(w.Add(lens.Tool{Tool: admission.Tool{Name: "slow"}, Run: func(ctx context.Context, _ json.RawMessage) (json.RawMessage, error) {
+	w.is(w.Add(lens.Tool{Name: "slow", Run: func(ctx context.Context, _ json.RawMessage) (json.RawMessage, error) {
 		res, err := w.With(lens.Caller{NoWait: true}).Call(ctx, "slow", nil)
 		output, _ := json.Marshal(res.Status)
 		return output, err

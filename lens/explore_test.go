@@ -18,7 +18,7 @@ func (w *world) withCorpus(docs ...retrieval.Document) {
 	w.restart()
 }
 
-func about(text string) lens.Question { return lens.Question{Query: retrieval.Query{Text: text}} }
+func about(text string) lens.Question { return lens.Question{Text: text} }
 
 func TestExploreCitesOnlyItsEvidence(t *testing.T) {
 	w := newWorld(t, "")
@@ -34,7 +34,7 @@ func TestExploreCitesOnlyItsEvidence(t *testing.T) {
 	w.equal(strings.Contains(strings.ToLower(w.export()), "tea"), false)
 
 	own := about("tea")
-	own.Candidates = []retrieval.Candidate{{Document: retrieval.Document{ID: "b", Text: "Milk."}}, {Document: retrieval.Document{ID: "a", Text: "Tea."}}}
+	own.Candidates = []retrieval.Candidate{{ID: "b", Text: "Milk."}, {ID: "a", Text: "Tea."}}
 	w.equal(must(w.Explore(w.ctx, own)).Evidence[0].SourceID, "b")
 }
 
@@ -131,7 +131,7 @@ func TestCandidatesAreCutToASmallContext(t *testing.T) {
 	w.UseModel(script)
 	filler := strings.Repeat("Milk is cold. ", 120)
 	q := about("tea")
-	q.Candidates = []retrieval.Candidate{{Document: retrieval.Document{ID: "a", Text: filler + "Tea is hot. " + filler}}}
+	q.Candidates = []retrieval.Candidate{{ID: "a", Text: filler + "Tea is hot. " + filler}}
 	x, err := w.Explore(w.ctx, q)
 	w.is(err, nil)
 	w.equal([]any{x.Answer, strings.Contains(x.Evidence[0].Content, "Tea is hot.")}, []any{"Hot [1].", true})

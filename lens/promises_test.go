@@ -129,7 +129,7 @@ func TestTheTraceHoldsNoContentUnlessAsked(t *testing.T) {
 		if w.Capture("https://other.test", time.Hour); sabotage {
 			w.Capture("file:///SECRET.html", time.Hour)
 		}
-		w.is(w.Add(lens.Tool{Tool: admission.Tool{Name: "echo", InputSchema: []byte(`{}`)}, Run: func(_ context.Context, args json.RawMessage) (json.RawMessage, error) {
+		w.is(w.Add(lens.Tool{Name: "echo", InputSchema: []byte(`{}`), Run: func(_ context.Context, args json.RawMessage) (json.RawMessage, error) {
 			return args, fmt.Errorf("no such user: %s", args)
 		}}), nil)
 		w.Lens = w.With(lens.Caller{

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/ailens/ailens/admission"
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/authority/coordinator"
 	"github.com/ailens/ailens/lens/internal/lifecycle"
@@ -84,7 +83,7 @@ func (l *Lens) PromptTool() Tool {
 	const schema = `{"type":"object","additionalProperties":false,"required":["text"],` +
 		`"properties":{"text":{"type":"string","minLength":1,"maxLength":2000,"pattern":"\\S"}}}`
 	return Tool{
-		Tool: admission.Tool{Name: "prompt", Description: "Send a prompt to the language model", InputSchema: []byte(schema)},
+		Name: "prompt", Description: "Send a prompt to the language model", InputSchema: []byte(schema),
 		Ready: func(ctx context.Context) error {
 			info, err := l.Model(trace.WithRecorder(ctx, func(trace.Draft) {}))
 			if err == nil && !info.Can(model.Prompt) {

@@ -59,7 +59,7 @@ func Func[In, Out any](name, description string, f func(context.Context, In) (Ou
 		}
 		return output, nil
 	}
-	return Tool{Tool: admission.Tool{Name: name, Description: description, InputSchema: schema, Validate: validate}, Run: run, err: err}
+	return Tool{Name: name, Description: description, InputSchema: schema, Validate: validate, Run: run, err: err}
 }
 
 type jobKey struct{}
@@ -100,7 +100,7 @@ func (l *Lens) Remove(names ...string) {
 	defer l.toolsMu.Unlock()
 	l.registry.Remove(names...)
 	for _, name := range names {
-		l.serve(Tool{Tool: admission.Tool{Name: name}})
+		l.serve(Tool{Name: name})
 	}
 }
 

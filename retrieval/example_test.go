@@ -31,8 +31,8 @@ func Example() {
 
 func ExamplePack() {
 	hits := []retrieval.Candidate{
-		{Document: retrieval.Document{ID: "b1", Text: "Bolt's invoice.", Labels: map[string]string{"tenant": "bolt"}}, Score: 0.9},
-		{Document: retrieval.Document{ID: "a7", Text: "Acme's invoice.", Labels: map[string]string{"tenant": "acme"}}, Score: 0.8},
+		{ID: "b1", Text: "Bolt's invoice.", Labels: map[string]string{"tenant": "bolt"}, Score: 0.9},
+		{ID: "a7", Text: "Acme's invoice.", Labels: map[string]string{"tenant": "acme"}, Score: 0.8},
 	}
 	query := retrieval.Query{
 		Text:  "invoice",

@@ -228,7 +228,7 @@ func TestAWholeCandidateNamesTheSectionThatHoldsItAll(t *testing.T) {
 func TestTextsThatShareAHashAreNoDuplicates(t *testing.T) {
 	p := newPacker(Query{})
 	for _, text := range []string{"a b", "c d", "c  d", "a\nb", "e"} {
-		p.offer(&match{entry: *newEntry(&Document{ID: text, Text: text}, time.Time{}), passage: passage{end: int32(len(text))}})
+		p.offer(&match{entry: *newEntry(&Document{ID: text, Text: text}, time.Time{}), end: int32(len(text))})
 	}
 	if r := p.finish(); sources(r) != "a b c d e" || r.Counts.Excluded[Duplicate] != 2 {
 		t.Errorf("got %+v", r)

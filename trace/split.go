@@ -3,7 +3,6 @@ package trace
 import (
 	"bytes"
 	"crypto/sha256"
-	"encoding/json/jsontext"
 	"strconv"
 	"strings"
 	"time"
@@ -43,7 +42,7 @@ func splitLine(line, scratch []byte) (e Event, body []byte, ok bool) {
 	e.Data = bytes.Clone(line[from:to])
 
 	again := e.AppendLine(scratch[:0])
-	if !bytes.Equal(again[:len(again)-1], line) || !jsontext.Value(e.Data).IsValid() ||
+	if !bytes.Equal(again[:len(again)-1], line) || !e.Data.IsValid() ||
 		e.Version != Version || e.Type == endType || e.Time.Location() != time.UTC || len(e.Hash) != hashLength {
 		return e, nil, false
 	}

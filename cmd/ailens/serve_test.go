@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ailens/ailens/admission"
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/internal/home"
 	"github.com/ailens/ailens/lens"
@@ -73,8 +72,8 @@ func TestServeEditsOnlyAsTheHostWould(t *testing.T) {
 	host, err := lens.New(lens.Config{
 		Store: store, Policy: rules, Approvers: h.Trust(), Target: "shop", AuthorityLimits: authority.Limits{GrantTTL: time.Minute},
 		Tools: []lens.Tool{{
-			Tool: admission.Tool{Name: "refund", InputSchema: []byte(schema)},
-			Run:  func(_ context.Context, args json.RawMessage) (json.RawMessage, error) { return args, nil },
+			Name: "refund", InputSchema: []byte(schema),
+			Run: func(_ context.Context, args json.RawMessage) (json.RawMessage, error) { return args, nil },
 		}},
 	})
 	check(err)

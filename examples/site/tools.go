@@ -69,7 +69,7 @@ func thisPost(ctx context.Context) string {
 
 // evidence fails if there is none, which is what has the assistant decline.
 func (s *site) evidence(ctx context.Context, words string, allow func(retrieval.Document) bool) (found []passage, _ error) {
-	x, err := s.lens.Explore(ctx, lens.Question{Query: retrieval.Query{Text: words, Top: 3, Allow: allow}, EvidenceOnly: true})
+	x, err := s.lens.Explore(ctx, lens.Question{Text: words, Top: 3, Allow: allow, EvidenceOnly: true})
 	for _, r := range x.Evidence {
 		found = append(found, passage{strings.TrimSuffix(path.Base(r.SourceID), ".md"), r.Content})
 	}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"github.com/ailens/ailens/admission"
 	"github.com/ailens/ailens/authority/sqlite"
 	"github.com/ailens/ailens/lens"
 	"github.com/ailens/ailens/lens/assistant"
@@ -28,7 +27,7 @@ func assistantComparisons() (list []comparison) {
 			}
 			l, err := newLens(store)
 			for i := tools; i < n && err == nil; i++ {
-				err = l.Add(lens.Tool{Tool: admission.Tool{Name: toolName(i), Description: fmt.Sprint("Works on records of kind ", i), InputSchema: []byte(schema)}})
+				err = l.Add(lens.Tool{Name: toolName(i), Description: fmt.Sprint("Works on records of kind ", i), InputSchema: []byte(schema)})
 			}
 			calls := shape{calls: 64, words: 24, allowed: true}.generate()
 			ours := func(i int) (string, error) {

@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"strings"
 
-	"github.com/ailens/ailens/admission"
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/lens"
 	"github.com/ailens/ailens/policy"
@@ -113,8 +112,8 @@ func newLens(store authority.Store) (*lens.Lens, error) {
 	cfg := lens.Config{Store: store, Policy: p}
 	for i := range tools {
 		cfg.Tools = append(cfg.Tools, lens.Tool{
-			Tool: admission.Tool{Name: toolName(i), InputSchema: []byte(schema)},
-			Run:  func(context.Context, json.RawMessage) (json.RawMessage, error) { return []byte(output), nil },
+			Name: toolName(i), InputSchema: []byte(schema),
+			Run: func(context.Context, json.RawMessage) (json.RawMessage, error) { return []byte(output), nil },
 		})
 	}
 	return lens.New(cfg)

@@ -155,7 +155,7 @@ func (p *player) understand(ctx context.Context) error {
 }
 
 func (p *player) explore(ctx context.Context) error {
-	x, err := p.session.Explore(ctx, lens.Question{Query: retrieval.Query{Text: selection + " What does admission check?", Top: 2}})
+	x, err := p.session.Explore(ctx, lens.Question{Text: selection + " What does admission check?", Top: 2})
 	for i, r := range x.Evidence {
 		p.say("explore", "[%d] %s:%d, %q, %.19s…", i+1, r.SourceID, r.Position.Line, r.Section, r.ContentHash)
 	}

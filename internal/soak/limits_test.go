@@ -14,7 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ailens/ailens/admission"
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/authority/issuer"
 	"github.com/ailens/ailens/authority/sqlite"
@@ -48,7 +47,7 @@ func TestTenTimesPastEachLimit(t *testing.T) {
 	ctx, store := t.Context(), storetest.Skew(file, &skew)
 	approver := issuer.New(store, issuer.NewKey("ada"))
 	tool := func(name, schema string) lens.Tool {
-		return lens.Tool{Tool: admission.Tool{Name: name, InputSchema: []byte(schema)}}
+		return lens.Tool{Name: name, InputSchema: []byte(schema)}
 	}
 	l := must(lens.New(lens.Config{
 		Store: store,

@@ -97,7 +97,7 @@ var libraryJobs = []job{
 		must(corpus.Add(w.ctx, docs...))
 		l := must(lens.New(lens.Config{Store: w.store, Model: w.scripted(), Corpus: corpus}))
 		return func() {
-			question := lens.Question{Query: retrieval.Query{Text: docs[w.random.IntN(n)].Text[:60]}}
+			question := lens.Question{Text: docs[w.random.IntN(n)].Text[:60]}
 			w.equal(len(must(l.Explore(w.ctx, question)).Evidence) > 0, true)
 		}
 	}},

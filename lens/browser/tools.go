@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ailens/ailens/admission"
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/internal/origin"
 	"github.com/ailens/ailens/lens"
@@ -44,10 +43,8 @@ func (p *page) ownTools() []lens.Tool {
 	tool := func(name, description string, readOnly bool, properties string, required ...string) lens.Tool {
 		needed, _ := json.Marshal(append([]string{}, required...))
 		return lens.Tool{
-			Tool: admission.Tool{
-				Name: name, Description: description, Annotations: fmt.Appendf(nil, `{"readOnlyHint":%t}`, readOnly),
-				InputSchema: fmt.Appendf(nil, `{"type":"object","additionalProperties":false,"properties":{%s},"required":%s}`, properties, needed),
-			},
+			Name: name, Description: description, Annotations: fmt.Appendf(nil, `{"readOnlyHint":%t}`, readOnly),
+			InputSchema: fmt.Appendf(nil, `{"type":"object","additionalProperties":false,"properties":{%s},"required":%s}`, properties, needed),
 			Run: func(ctx context.Context, args json.RawMessage) (json.RawMessage, error) {
 				_, element, _ := strings.Cut(lens.PartOf(lens.Job(ctx).Effect), within)
 				return p.perform(ctx, "tool."+name, step{Args: args, Element: element}, readOnly)
@@ -75,7 +72,7 @@ func (p *page) ownTools() []lens.Tool {
 func (p *page) offeredTools() (tools []lens.Tool) {
 	for _, offered := range p.Offered {
 		tools = append(tools, lens.Tool{
-			Tool: admission.Tool{Name: webMCP + offered.Name, Description: offered.Description, InputSchema: offered.Schema, Origins: []string{p.origin}},
+			Name: webMCP + offered.Name, Description: offered.Description, InputSchema: offered.Schema, Origins: []string{p.origin},
 			Run: func(ctx context.Context, args json.RawMessage) (json.RawMessage, error) {
 				return p.perform(ctx, "tool.webmcp", step{Args: args, Tool: &offered}, false)
 			},

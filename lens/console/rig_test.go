@@ -12,7 +12,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/ailens/ailens/admission"
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/authority/coordinator"
 	"github.com/ailens/ailens/authority/issuer"
@@ -87,7 +86,7 @@ func newRig(t testing.TB, adjust ...func(*console.Config)) *rig {
 
 func (r *rig) tool(name, schema string) lens.Tool {
 	return lens.Tool{
-		Tool: admission.Tool{Name: name, InputSchema: json.RawMessage(schema)},
+		Name: name, InputSchema: json.RawMessage(schema),
 		Run: func(ctx context.Context, args json.RawMessage) (json.RawMessage, error) {
 			if name == "crash" {
 				return nil, errors.New(markup)

@@ -120,9 +120,9 @@ func decode(text []byte) (jsonrpc.Message, error) {
 	case err != nil || badID != nil || wire.Version != "2.0" || wire.Method == "" && !id.IsValid():
 		return nil, strayLine(bytes.Clone(text))
 	case wire.Method != "":
-		return &jsonrpc.Request{ID: id, Method: wire.Method, Params: json.RawMessage(wire.Params)}, nil
+		return &jsonrpc.Request{ID: id, Method: wire.Method, Params: wire.Params}, nil
 	}
-	response := &jsonrpc.Response{ID: id, Result: json.RawMessage(wire.Result)}
+	response := &jsonrpc.Response{ID: id, Result: wire.Result}
 	if wire.Error != nil {
 		response.Result, response.Error = nil, wire.Error
 	}

@@ -27,11 +27,9 @@ var lenient = jsonv2.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.Al
 
 // objectOf returns an empty object for anything that is not one.
 func objectOf(text json.RawMessage) params {
-	var members map[string]jsontext.Value
-	_ = jsonv2.Unmarshal(text, &members, lenient)
-	p := make(params, len(members))
-	for key, value := range members {
-		p[key] = json.RawMessage(value)
+	var p params
+	if _ = jsonv2.Unmarshal(text, &p, lenient); p == nil {
+		return params{}
 	}
 	return p
 }

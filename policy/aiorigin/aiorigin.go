@@ -130,7 +130,7 @@ func (f Filter) Judge(ctx context.Context, items ...Item) []Verdict {
 }
 
 func (f Filter) judge(ctx context.Context, item Item, read *shelf) Verdict {
-	v := Verdict{Evidence: Evidence{Level: Unknown, Signals: []Signal{}, Limitations: []string{}}, Credential: NoCredential}
+	v := Verdict{Level: Unknown, Signals: []Signal{}, Limitations: []string{}, Credential: NoCredential}
 	v.Origin, _ = origin.Of(item.URL)
 	var files []*findings
 	if files, v.Err = f.prepare(ctx, &item, read); v.Err != nil {

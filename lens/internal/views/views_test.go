@@ -13,7 +13,7 @@ import (
 )
 
 func arguments(text string) []views.Field {
-	return views.CardOf(authority.Request{Effect: authority.Effect{Args: []byte(text)}}).Arguments
+	return views.CardOf(authority.Request{Args: []byte(text)}).Arguments
 }
 
 func TestArgumentsKeepTheirTypesAndDigits(t *testing.T) {
