@@ -118,7 +118,7 @@ func Read(r io.Reader) iter.Seq2[Event, error] {
 func scan(r io.Reader, each func(e Event, body []byte) error) (head string, err error) {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(make([]byte, 64<<10), maxLineBytes)
-	seen, number, scratch := newTally(), 0, make([]byte, 4<<10)
+	seen, number, last := newTally(), 0, new(stamp)
 	for lines.Scan() {
 		number++
 		line := bytes.TrimSpace(canon.TrimBOM(lines.Bytes()))
@@ -127,7 +127,7 @@ func scan(r io.Reader, each func(e Event, body []byte) error) (head string, err 
 		case head != "":
 			err = errors.New("more follows the closing line")
 		default:
-			head, err = scanLine(line, scratch, &seen, each)
+			head, err = scanLine(line, last, &seen, each)
 		}
 		if err != nil {
 			return "", fmt.Errorf("%w: line %d: %w", ErrInvalid, number, err)
@@ -144,8 +144,8 @@ func scan(r io.Reader, each func(e Event, body []byte) error) (head string, err 
 	return head, nil
 }
 
-func scanLine(line, scratch []byte, seen *tally, each func(e Event, body []byte) error) (head string, err error) {
-	if e, body, ok := splitLine(line, scratch); ok {
+func scanLine(line []byte, latest *stamp, seen *tally, each func(e Event, body []byte) error) (head string, err error) {
+	if e, body, ok := splitLine(line, latest); ok {
 		seen.add(e)
 		return "", each(e, body)
 	}
