@@ -126,6 +126,14 @@ func TestInputThatIsNotJSONFailsAlike(t *testing.T) {
 	}
 }
 
+func TestAnIndexThatLooksIntoRecords(t *testing.T) {
+	ours, reference := mustTwins(t, `allow contains "r" if { some x in input.args.rows; x.k == input.args.absent; data.limits[x] }`)
+	in := Input{Args: map[string]any{"rows": []any{map[string]any{"k": make(chan int)}}}}
+	if got := ours.Decide(t.Context(), in); got.failure == nil || !same(got, reference.Decide(t.Context(), in)) {
+		t.Errorf("%v (%v)", got.Class, got.failure)
+	}
+}
+
 func TestABadRecordFailsOnlyItsReader(t *testing.T) {
 	in := Input{Args: map[string]any{"rows": []any{map[string]any{"n": 1}, map[string]any{"n": make(chan int)}}}}
 	for rules, want := range map[string]Class{
@@ -259,7 +267,7 @@ func TestTheIndexSilencesNoTypeError(t *testing.T) {
 	}
 }
 
-// The index reads a backslash in a value as an escape, and one in a pattern as text.
+// To glob.match, a backslash is text in a value and an escape in a pattern. The index must agree.
 func TestTheIndexMissesNoGlob(t *testing.T) {
 	for pattern, path := range map[string]string{`/home/*/.ssh`: `/home/x\/.ssh`, `/home/*/\.ssh`: `/home/x/.ssh`, `C:\\secret`: `C:\secret`} {
 		ours, reference := mustTwins(t, "allow := true\ndeny if glob.match(`"+pattern+"`, [`/`], input.args.path)")

@@ -200,17 +200,24 @@ func (r *run) newParts(n int) []part {
 	return r.parts[len(r.parts)-n:]
 }
 
-// outline is read for an index, which mostly asks only whether a part is there.
-// It never looks into an object in an array, so records need no converting.
+// outline is read for an index, which mostly asks only whether a part is there, so
+// the records of a list are not converted.
 func (r *run) outline(p *part) *ast.Term {
 	switch {
 	case p.term == nil && p.object != nil:
 		return ast.NewTerm(ast.LazyObject(p.object))
 	case p.term == nil && p.list != nil && !slices.ContainsFunc(p.list, notObject):
-		return ast.ArrayTerm(slices.Repeat([]*ast.Term{emptyObject}, len(p.list))...)
+		record := ast.NewTerm(ast.NullValue)
+		list := ast.ArrayTerm(slices.Repeat([]*ast.Term{record}, len(p.list))...)
+		record.Value = unread{} // only now, since making the list hashes its items
+		return list
 	}
 	return r.read(p)
 }
+
+// unread stands for a record. An index that looks into it panics, which leaves the
+// call to the interpreter.
+type unread struct{ ast.Object }
 
 // Resolve gives a rule index the value of an argument, or of a reference into
 // the input or the data. It makes a run an [ast.ValueResolver].
