@@ -2,15 +2,13 @@ package policy
 
 import (
 	"cmp"
-	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/util"
 )
 
-// OPA's rule index answers some tests of a string without running them, and for some
-// values wrongly. Given a number it passes over the test that would fail, and given a
-// backslash over a glob that would match, so a deny falls silent. A strictIndex keeps
+// OPA's rule index answers some tests of a string without running them. Given a number
+// it passes over the test that would fail, so a deny falls silent. A strictIndex keeps
 // such values from it, and both evaluators then try those rules.
 type strictIndex struct {
 	ruleIndex
@@ -27,17 +25,12 @@ const (
 	anyValue grade = iota
 	listOfTexts
 	anyText
-	plainText // without a backslash
-	noValue
 )
 
 func gradeOf(value ast.Value) grade {
 	switch value := value.(type) {
 	case ast.String:
-		if strings.Contains(string(value), `\`) {
-			return anyText
-		}
-		return plainText
+		return anyText
 	case *ast.Array:
 		if !value.Until(func(item *ast.Term) bool { return gradeOf(item.Value) < anyText }) {
 			return listOfTexts
@@ -90,10 +83,7 @@ func (x *strictIndex) noteTests(rule *ast.Rule) {
 		case ast.StartsWith.Name, ast.EndsWith.Name:
 			need(expr.Operand(0), anyText)
 		case ast.GlobMatch.Name:
-			need(expr.Operand(2), plainText)
-			if gradeOf(bound.plug(expr.Operand(0)).Value) == anyText { // the pattern has an escape
-				need(expr.Operand(2), noValue)
-			}
+			need(expr.Operand(2), anyText)
 		}
 		return false
 	})
