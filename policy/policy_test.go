@@ -338,3 +338,15 @@ func TestConcurrentDecisions(t *testing.T) {
 	}
 	wg.Wait()
 }
+
+func TestARewriteDoesNotEndOnArgumentsThatAreNotJSON(t *testing.T) {
+	d := compile(t, `transform contains {"action": "rewrite", "args": {"n": 1}} if true`).Decide(t.Context(), policy.Input{})
+	if then := d.Then(d, `{"n":1}`); then.Err() != nil {
+		t.Fatal(then.Err())
+	}
+	for _, args := range []any{`{"n":1`, map[string]any{"n": 1, "c": make(chan int)}} {
+		if then := d.Then(d, args); then.Class != policy.Deny {
+			t.Errorf("%v: got %s", args, describe(then))
+		}
+	}
+}
