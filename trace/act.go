@@ -1,8 +1,12 @@
 package trace
 
 import (
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"slices"
 	"time"
+
+	"github.com/ailens/ailens/internal/canon"
 )
 
 // The events of a gated call, in their usual order, each with the type of its data.
@@ -28,6 +32,17 @@ const (
 	CallRefused      = "call.refused"      // [Refusal]: one attempt was turned away
 )
 
+// marshalData returns the canonical form of an event's data. That of every call is
+// written while other writers wait, so its types declare their fields in the order of
+// their keys, and come out canonical with no second pass.
+func marshalData(data any) ([]byte, error) {
+	switch data.(type) {
+	case Proposal, Admission, Decision, Request, Job:
+		return json.Marshal(data, jsontext.AllowInvalidUTF8(true))
+	}
+	return canon.Marshal(data)
+}
+
 // StorePruned is the one event of a run that tells of others' deletion. Its data
 // is a [Pruned].
 const StorePruned = "store.pruned"
@@ -46,31 +61,31 @@ type Budgets struct {
 // A Proposal describes model output without quoting it, and says whose it was.
 type Proposal struct {
 	Actor     string   `json:"actor,omitempty"`
-	Origin    string   `json:"origin,omitempty"`
 	Bytes     int      `json:"bytes"`
 	Format    string   `json:"format,omitempty"`
+	Origin    string   `json:"origin,omitempty"`
 	Unwrapped []string `json:"unwrapped,omitempty"`
 }
 
 // An Admission names the stages that a call passed, and the one that refused it.
 type Admission struct {
-	Tool       string   `json:"tool,omitempty"`
 	Definition string   `json:"definition,omitempty"`
 	Passed     []string `json:"passed,omitempty"`
 	Stage      string   `json:"stage,omitempty"`
+	Tool       string   `json:"tool,omitempty"`
 }
 
 // A Decision is a policy's answer about one effect.
 type Decision struct {
-	Class  string `json:"class"`
 	Action string `json:"action,omitempty"`
+	Class  string `json:"class"`
+	Digest string `json:"digest,omitempty"` // the effect's digest
+	Policy string `json:"policy,omitempty"` // the policy's digest
 	// Reasons are those that stand as literals in the policy. Withheld counts
 	// the others, which were computed from input and so are content.
 	Reasons  []string `json:"reasons,omitempty"`
-	Withheld int      `json:"withheld,omitempty"`
 	Version  string   `json:"version,omitempty"`
-	Policy   string   `json:"policy,omitempty"` // the policy's digest
-	Digest   string   `json:"digest,omitempty"` // the effect's digest
+	Withheld int      `json:"withheld,omitzero"`
 }
 
 // Allows reports whether the effect may start without a person's approval.
@@ -81,14 +96,14 @@ func (d Decision) Denies() bool { return d.Class == "deny" }
 
 // A Request identifies an effect and what it needs in order to start.
 type Request struct {
-	Digest  string    `json:"digest"`
-	Tool    string    `json:"tool,omitempty"`
 	Actor   string    `json:"actor,omitempty"`
-	Origin  string    `json:"origin,omitempty"`
-	Held    bool      `json:"held,omitempty"` // it needs approval
-	Quorums []Quorum  `json:"quorums,omitempty"`
-	Expires time.Time `json:"expires,omitzero"`
+	Digest  string    `json:"digest"`
 	Edits   string    `json:"edits,omitempty"` // the request that this one replaces
+	Expires time.Time `json:"expires,omitzero"`
+	Held    bool      `json:"held,omitzero"` // it needs approval
+	Origin  string    `json:"origin,omitempty"`
+	Quorums []Quorum  `json:"quorums,omitempty"`
+	Tool    string    `json:"tool,omitempty"`
 }
 
 // A Grant is one person's signed approval of one request.
@@ -119,11 +134,11 @@ func (named Grants) removeFrom(grants []Grant) []Grant {
 // A Quorum asks for several people's approval, or for that of members of any
 // of some groups. The actor who made the request never counts towards one.
 type Quorum struct {
-	Approvers int      `json:"approvers"`
-	Groups    []string `json:"groups,omitempty"`
+	Approvers int `json:"approvers"`
 	// Computed says that the policy worked the groups out, perhaps from input. They
 	// are then content, and a trace holds only the count.
-	Computed bool `json:"computed,omitempty"`
+	Computed bool     `json:"computed,omitzero"`
+	Groups   []string `json:"groups,omitempty"`
 }
 
 // ApprovedBy reports whether the grants are enough for the request: at least
@@ -146,14 +161,14 @@ func (r Request) ApprovedBy(grants []Grant) bool {
 
 // A Job describes the execution of a request.
 type Job struct {
-	ID      string `json:"job"`
-	Worker  string `json:"worker,omitempty"`
-	Attempt int    `json:"attempt"` // the lease's fencing token
+	Attempt int    `json:"attempt"`      // the lease's fencing token
+	By      string `json:"by,omitempty"` // the person who gave the outcome, if the worker did not
 	Digest  string `json:"digest,omitempty"`
+	ID      string `json:"job"`
 	// Outcome is "completed", "failed" or "outcome-unknown".
 	Outcome     string `json:"outcome,omitempty"`
-	OutputBytes int    `json:"outputBytes,omitempty"`
-	By          string `json:"by,omitempty"` // the person who gave the outcome, if the worker did not
+	OutputBytes int    `json:"outputBytes,omitzero"`
+	Worker      string `json:"worker,omitempty"`
 }
 
 // A Refusal gives the stable name of a refusal.

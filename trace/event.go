@@ -94,7 +94,7 @@ func (r *Run) Append(d Draft) (Event, error) {
 	}
 	var err error
 	if d.Data != nil {
-		if e.Data, err = canon.Marshal(d.Data); err != nil {
+		if e.Data, err = marshalData(d.Data); err != nil {
 			return Event{}, fmt.Errorf("trace: data of %s: %w", d.Type, err)
 		}
 		if len(e.Data) > maxPartBytes {
