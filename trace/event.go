@@ -12,6 +12,7 @@ package trace
 import (
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -134,6 +135,13 @@ func (e Event) appendBody(dst []byte) []byte {
 		dst = append(append(dst, `,"content":`...), e.Content...)
 	}
 	return canon.AppendString(append(dst, `,"prev":`...), e.Prev)
+}
+
+func (e Event) checkData() error {
+	if !e.Data.IsValid() {
+		return errors.New("its data is not JSON")
+	}
+	return nil
 }
 
 const hashPurpose = "ailens event v1"

@@ -102,7 +102,10 @@ func Read(r io.Reader) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		stop := errors.New("stop")
 		_, err := scan(r, func(e Event, _ []byte) error {
-			if !yield(e, nil) {
+			if err := e.checkData(); err != nil {
+				return err
+			}
+			if e.Data = bytes.Clone(e.Data); !yield(e, nil) {
 				return stop
 			}
 			return nil
@@ -114,7 +117,8 @@ func Read(r io.Reader) iter.Seq2[Event, error] {
 }
 
 // scan calls each for every event, and returns the export's head. If it has the
-// event's body at hand it passes that too, to be used before each returns.
+// event's body at hand it passes that too. The body and the event's Data last only
+// until each returns, and it is for each to find that the Data is JSON.
 func scan(r io.Reader, each func(e Event, body []byte) error) (head string, err error) {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(make([]byte, 64<<10), maxLineBytes)

@@ -26,8 +26,12 @@ func ReadAny(r io.Reader, checkGrant func(Grant) error, each func(Event)) (verif
 	}
 	v := newVerifier(checkGrant)
 	_, err = scan(in, func(e Event, body []byte) error {
+		if err := v.add(e, body); err != nil {
+			return err
+		}
+		e.Data = bytes.Clone(e.Data)
 		each(e)
-		return v.add(e, body)
+		return nil
 	})
 	return err == nil, err
 }

@@ -59,14 +59,14 @@ func (h *history) step(e Event, checkGrant func(Grant) error) error {
 	switch e.Type {
 	case PolicyDecided:
 		if h.phase > open {
-			return nil
+			break
 		}
 		return apply(h, e, h.phase, h.decided)
 	case RequestOpened:
 		return apply(h, e, proposed, h.opening)
 	case RequestJoined:
 		if h.phase != open {
-			return nil
+			break
 		}
 		return apply(h, e, open, func(_ Event, r Request) error {
 			h.held = h.held || r.Held
@@ -103,7 +103,7 @@ func (h *history) step(e Event, checkGrant func(Grant) error) error {
 			h.phase, h.terms = ended, nil
 		}
 	}
-	return nil
+	return e.checkData() // as apply does for the others, by decoding it
 }
 
 // apply passes an event's data to a rule that holds in one phase.

@@ -10,7 +10,8 @@ import (
 
 // splitLine reads an event without content that stands exactly as [Event.AppendLine]
 // wrote it, as nearly all do, in a fraction of the time of decoding it. Any other line
-// is left to the decoder. Body is the part of line that the hash covers.
+// is left to the decoder. Body is the part of line that the hash covers. The event's
+// Data is part of line too, and is yet to be found to be JSON.
 func splitLine(line []byte, last *stamp) (e Event, body []byte, ok bool) {
 	if len(line) < 2*hashLength {
 		return e, nil, false
@@ -20,7 +21,7 @@ func splitLine(line []byte, last *stamp) (e Event, body []byte, ok bool) {
 	if line[to-1] != '}' {
 		to -= hashLength
 	}
-	if from == 0 || to <= from || line[to-1] != '}' {
+	if from == 0 || to <= from || line[to-1] != '}' || bytes.Contains(line[from:to], []byte(`,"content":`)) {
 		return e, nil, false
 	}
 	head, tail := fields{rest: string(line[:from])}, fields{rest: string(line[to:])}
@@ -31,12 +32,11 @@ func splitLine(line []byte, last *stamp) (e Event, body []byte, ok bool) {
 	e.Type = head.word(`,"type":"`)
 	e.Time = head.time(`","time":"`, last)
 	e.Cause = head.number(`","cause":`)
-	e.Data = bytes.Clone(line[from:to])
+	e.Data = line[from:to]
 	e.Prev = tail.word(`,"prev":"`)
 	e.Hash = tail.word(`","hash":"`)
 
-	ok = head.endWith(`,"data":`) && tail.endWith(`"}`) && e.Data.IsValid() &&
-		e.Version == Version && e.Type != endType && len(e.Hash) == hashLength
+	ok = head.endWith(`,"data":`) && tail.endWith(`"}`) && e.Version == Version && e.Type != endType && len(e.Hash) == hashLength
 	return e, line[:len(line)-len(`,"hash":""}`)-hashLength], ok
 }
 
