@@ -83,7 +83,7 @@ func (c command) measure(rounds int) (ours, theirs time.Duration, err error) {
 	}
 	var times [2][]time.Duration
 	for range rounds {
-		a, we, err1 := runCommand("AILENS_HOME="+filepath.Join(dir, "home"), program, args...)
+		a, we, err1 := runCommand("AILENS_HOME="+filepath.Join(dir, "ailens"), program, args...)
 		b, they, err2 := runCommand("AILENS_BENCH_PEER="+c.name, os.Args[0], args[len(args)-1])
 		_, startUp, err3 := runCommand("AILENS_BENCH_PEER=", os.Args[0])
 		if err := errors.Join(err1, err2, err3); err != nil {
