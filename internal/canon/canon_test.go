@@ -3,6 +3,7 @@ package canon_test
 import (
 	"bytes"
 	"encoding/json"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"math"
@@ -146,4 +147,22 @@ func FuzzParse(f *testing.F) {
 			t.Fatalf("%q did not survive: %v", data, err)
 		}
 	})
+}
+
+func TestStringsAreQuotedAsByTheStandardLibrary(t *testing.T) {
+	pieces := []string{"é", "\u2028", "\U0001F600", "\ufffd", `"\`, "\n\n"}
+	for b := range 256 {
+		pieces = append(pieces, string([]byte{byte(b)}))
+	}
+	for _, filler := range []string{"a", " ", "¢"} {
+		for _, piece := range pieces {
+			for at := range 42 {
+				text := strings.Repeat(filler, at) + piece + strings.Repeat(filler, 41-at)
+				want, _ := jsontext.AppendQuote([]byte("x"), text)
+				if got := canon.AppendString([]byte("x"), text); !bytes.Equal(got, want) {
+					t.Fatalf("%q is written as %s", text, got)
+				}
+			}
+		}
+	}
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
-	"encoding/json/jsontext"
 	"fmt"
 	"slices"
 	"strconv"
@@ -38,12 +37,6 @@ func Append(dst []byte, v any) []byte {
 		return appendObject(dst, v)
 	}
 	panic(fmt.Sprintf("canon: %T is not a JSON value", v))
-}
-
-// AppendString appends s as a JSON string, with U+FFFD for any invalid UTF-8.
-func AppendString(dst []byte, s string) []byte {
-	dst, _ = jsontext.AppendQuote(dst, s)
-	return dst
 }
 
 func appendObject(dst []byte, members map[string]any) []byte {
