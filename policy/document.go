@@ -73,18 +73,15 @@ func (d jsonDocument) Field(name string) (any, bool) {
 
 // An inputUse is what a policy does with its input.
 type inputUse struct {
-	fields   []string        // those that it names, as in input.tool
-	whole    bool            // it also takes the input as a value, or computes a key
-	words    map[string]bool // its strings, any of which may then be a key
-	replaces bool            // it has the keyword with
+	fields []string        // those that it names, as in input.tool
+	whole  bool            // it also takes the input as a value, or computes a key
+	words  map[string]bool // its strings, any of which may then be a key
 }
 
 func inputUseOf(c *ast.Compiler) inputUse {
 	use, named := inputUse{words: map[string]bool{}}, map[string]bool{}
 	visitor := ast.NewGenericVisitor(func(x any) bool {
 		switch x := x.(type) {
-		case *ast.With:
-			use.replaces = true
 		case ast.String:
 			use.words[string(x)] = true
 		case ast.Ref:
@@ -131,10 +128,8 @@ func (use *inputUse) term(doc compiled.Input) *ast.Term {
 		}
 		value = named
 	}
-	// A lazy object is converted only as far as it is read. But it is its own copy,
-	// so what "with" puts into it would stay there for every later rule.
-	if object, ok := value.(map[string]any); ok && !use.replaces {
-		return ast.NewTerm(ast.LazyObject(object))
+	if object, ok := value.(map[string]any); ok {
+		return ast.NewTerm(ast.LazyObject(object)) // converted only as far as it is read
 	}
 	return ast.NewTerm(ast.MustInterfaceToValue(value))
 }
