@@ -107,6 +107,42 @@ func TestWhoDecides(t *testing.T) {
 	}
 }
 
+func TestWhichClassesAreCompiled(t *testing.T) {
+	helpers := map[string]string{
+		"slow":    `slow if input.args.n in {7.0}`,
+		"shared":  `shared if input.tool == "t"`,
+		"apart":   `apart if input.tool == "t"`,
+		"further": `further := false if { input.tool == "u" } else := shared`,
+	}
+	for _, c := range []struct{ name, rules, compiled, want string }{
+		{"all but one", "deny if slow\nrequire_approval if shared\nallow if shared", "require_approval allow", "require-approval"},
+		{"one that the interpreter settles", "deny if not shared\nrequire_approval if not slow\nallow if apart", "deny allow", "require-approval"},
+		{"a rule in common", "deny if { slow; shared }\nrequire_approval if not apart\nallow if further", "require_approval", "allow"},
+		{"rules in common, in a chain", "deny if not apart\nrequire_approval if { shared; not apart }\nallow if { shared; not slow }", "", "allow"},
+		{"one class that reads another", "deny if slow\nallow if not deny", "", "allow"},
+		{"a failure in the interpreted", "deny if lower(input.args.n) == \"a\" with input.tool as 1\nallow if apart", "allow", "deny"},
+		{"a failure in the compiled", "deny if slow\nallow if lower(input.args.n) != \"a\"", "allow", "deny"},
+	} {
+		for name, helper := range helpers {
+			if strings.Contains(c.rules, name) {
+				c.rules += "\n" + helper
+			}
+		}
+		ours, reference := mustTwins(t, c.rules)
+		program, in := ours.current.Load(), callWith(t, `{"n":1}`)
+		var names []string
+		for i, name := range deciding {
+			if rule := program.ranking.rules[i]; rule.defined && program.places[rule.ref] >= 0 {
+				names = append(names, name)
+			}
+		}
+		got := ours.Decide(t.Context(), in)
+		if strings.Join(names, " ") != c.compiled || got.Class.String() != c.want || !same(got, reference.Decide(t.Context(), in)) {
+			t.Errorf("%s: %v are compiled, and give %v (%v)", c.name, names, got.Class, got.failure)
+		}
+	}
+}
+
 func TestInputThatIsNotJSONFailsAlike(t *testing.T) {
 	for _, rules := range []string{
 		`allow if { _ := input.context.bad }`,
@@ -156,6 +192,8 @@ func TestBothEvaluatorsStop(t *testing.T) {
 	for _, rules := range []string{
 		`allow if { some a in input.args; some b in input.args; some c in input.args; a + b < c }`,
 		`allow if { some a in input.args; some b in input.args; count(numbers.range(a, b * 1000000)) < 0 }`,
+		"deny if input.args.n == 7.0\nallow if { some a in input.args; some b in input.args; some c in input.args; a + b < c }",
+		"allow := true\ndeny if { some a in input.args; some b in input.args; some c in input.args; a + b + c == 7.0 }",
 	} {
 		ours, reference := mustTwins(t, rules)
 		if ours.current.Load().compiled == nil {

@@ -35,15 +35,12 @@ func twins(rego, data string) (ours, reference *Policy, err error) {
 	return ours, reference, nil
 }
 
-// answers reports whether the compiled form decides an input by itself.
+// answers reports whether the compiled form decides an input, without a second try.
 func answers(p *Policy, in Input) bool {
-	program, now := p.current.Load().compiled, time.Now()
+	program, now := p.current.Load(), time.Now()
 	doc, _, err := documentOf(&in, now)
-	if program == nil || err != nil {
-		return false
-	}
-	rank := func(values compiled.Values) { p.current.Load().ranking.rank(values) }
-	return program.Eval(context.Background(), doc, now, now.Add(time.Minute), rank) == nil
+	rank := func(values compiled.Values) { program.ranking.rank(values) }
+	return err == nil && program.tryCompiled(context.Background(), doc, now, now.Add(time.Minute), rank)
 }
 
 // same compares decisions, and their failures word for word.
@@ -114,6 +111,9 @@ func TestDifferential(t *testing.T) {
 		}
 		isCompiled := ours.current.Load().compiled != nil
 		counts[fmt.Sprintf("policies, compiled: %t", isCompiled)]++
+		if isCompiled && ours.current.Load().places != nil {
+			counts["policies, compiled in part"]++
+		}
 		for range inputsEach {
 			in := g.input()
 			if shipped, ok := rankedInRego(ours, in); ok {
@@ -147,6 +147,9 @@ func TestDifferential(t *testing.T) {
 	}
 	if counts["policy-error, by the compiled form: false"] < *pairs/100 {
 		t.Error("hardly any decision fails")
+	}
+	if counts["policies, compiled in part"] < *pairs/inputsEach/10 {
+		t.Error("hardly any policy is shared between the evaluators")
 	}
 	if counts["rankings"] < *pairs {
 		t.Error("too few rankings were compared")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/open-policy-agent/opa/v1/ast"
@@ -20,7 +21,8 @@ import (
 // the rest of the package knows of how Rego is run.
 type evaluator struct {
 	interpreter
-	compiled *compiled.Program // nil if the policy has a shape that is not compiled
+	compiled *compiled.Program // nil if no rule is compiled
+	places   []int             // of each rule in that program, or -1; nil if all are there
 	ranking  *ranking
 }
 
@@ -32,9 +34,12 @@ func newEvaluator(compiler *ast.Compiler, k *ranking, data map[string]any) (e ev
 	if err != nil {
 		return e, err
 	}
-	e.ranking = k
-	// A refusal costs only speed, so there is nothing to report.
-	e.compiled, _ = compiled.Compile(compiler, k.refs, document.(ast.Value))
+	program, rules := compileMost(compiler, k.refs, document.(ast.Value))
+	if e.ranking, e.compiled = k, program; len(rules) < len(k.refs) {
+		for _, rule := range k.refs {
+			e.places = append(e.places, slices.IndexFunc(rules, func(r ast.Ref) bool { return r.Equal(rule) }))
+		}
+	}
 	return e, nil
 }
 
@@ -48,7 +53,7 @@ func (e *evaluator) eval(ctx context.Context, input any, timeout time.Duration) 
 	}
 	deadline := start.Add(timeout)
 	rank := func(values compiled.Values) { m = e.ranking.rank(values) }
-	if e.compiled != nil && e.compiled.Eval(ctx, doc, now, deadline, rank) == nil {
+	if e.tryCompiled(ctx, doc, now, deadline, rank) {
 		return m, nil
 	}
 	err = e.interpret(ctx, doc, now, deadline, rank)
@@ -59,6 +64,29 @@ func (e *evaluator) eval(ctx context.Context, input any, timeout time.Duration) 
 		err = fmt.Errorf("%w of %v", errLate, timeout)
 	}
 	return m, err
+}
+
+// tryCompiled takes each rule from the compiled form if it is there, and reports
+// whether nothing failed.
+func (e *evaluator) tryCompiled(ctx context.Context, doc compiled.Input, now, deadline time.Time, read func(compiled.Values)) bool {
+	switch {
+	case e.compiled == nil:
+		return false
+	case e.places == nil:
+		return e.compiled.Eval(ctx, doc, now, deadline, read) == nil
+	}
+	var gaveUp error
+	err := e.interpret(ctx, doc, now, deadline, func(slow compiled.Values) {
+		gaveUp = e.compiled.Eval(ctx, doc, now, deadline, func(fast compiled.Values) {
+			read(func(rule int) *ast.Term {
+				if place := e.places[rule]; place >= 0 {
+					return fast(place)
+				}
+				return slow(rule)
+			})
+		})
+	})
+	return gaveUp == nil && err == nil
 }
 
 var (

@@ -83,12 +83,19 @@ func ruleShapes() []ruleShape {
 				is_string(value)
 				startswith(value, "/etc/")
 			}`},
-		{name: "not compiled (nested head)", rules: others + `
+		{name: "deny not compiled (nested head)", rules: others + `
 			closed[folder] contains "a system path" if some folder in {"etc", "root"}
 			deny contains reason if some reason in closed[split(input.args.path, "/")[1]]`},
-		{name: "not compiled (with)", rules: others + `
+		{name: "deny not compiled (with)", rules: others + `
 			closed if startswith(input.args.path, "/etc/")
 			deny contains "a system path" if closed with input.args.path as lower(input.args.path)`},
+		{name: "30 rules, 1 not compiled", tools: tools, rules: rulesFor(tools) + `
+			require_approval contains "a round sum" if input.args.cents in {10.0, 20.0}`},
+		{name: "nothing compiled", rules: `
+			round_sum if input.args.cents in {10.0, 20.0}
+			allow contains "routine" if not round_sum
+			require_approval contains "a round sum" if round_sum
+			deny contains "a system path" if { startswith(input.args.path, "/etc/"); not round_sum }`},
 		{name: "not compiled, 1 record of 200", records: 200, rules: others + `
 			deny contains "a rounded line" if input.args.lines[199].qty in {10.0, 20.0}`},
 	}
