@@ -143,6 +143,19 @@ func TestWhichClassesAreCompiled(t *testing.T) {
 	}
 }
 
+// Both evaluators give the same answers, so only its cost shows which one a decision took.
+func TestDecideTakesWhatIsCompiled(t *testing.T) {
+	const loop = `allow if { some row in input.args.rows; row.k == null }`
+	in := callWith(t, `{"rows":[`+strings.Repeat(`{"a":1,"b":2},`, 200)+`{"k":null}]}`)
+	for _, rules := range []string{loop, loop + "\ndeny if input.args.n == 7.0"} {
+		allocations := func(p *Policy) float64 { return testing.AllocsPerRun(20, func() { p.Decide(t.Context(), in) }) }
+		ours, reference := mustTwins(t, rules)
+		if got, slow := allocations(ours), allocations(reference); got > slow/2 {
+			t.Errorf("%s: %v allocations, and the interpreter's %v", rules, got, slow)
+		}
+	}
+}
+
 func TestInputThatIsNotJSONFailsAlike(t *testing.T) {
 	for _, rules := range []string{
 		`allow if { _ := input.context.bad }`,
