@@ -156,6 +156,21 @@ func TestDecideTakesWhatIsCompiled(t *testing.T) {
 	}
 }
 
+func TestRecordsAreNotConvertedWithoutNeed(t *testing.T) {
+	const records = 200
+	in := callWith(t, `{"rows":[`+strings.Repeat(`{"a":1,"b":2},`, records)+`{}]}`)
+	for _, test := range []string{
+		`every row in input.args.rows { not row.k }`, `is_array(input.args.rows)`, `count(object.get(input.args, "rows", [])) > 1`,
+		`every row in object.get(input.args, "rows", []) { is_object(row) }`, `input.args.rows[7].a == 1`,
+	} {
+		p, _ := mustTwins(t, "allow if "+test)
+		var d Decision
+		if n := testing.AllocsPerRun(20, func() { d = p.Decide(t.Context(), in) }); d.Class != Allow || n > records/2 {
+			t.Errorf("%s: %v, after %v allocations", test, d.Class, n)
+		}
+	}
+}
+
 func TestInputThatIsNotJSONFailsAlike(t *testing.T) {
 	for _, rules := range []string{
 		`allow if { _ := input.context.bad }`,

@@ -37,8 +37,13 @@ var grammar = map[string][]string{
 	"items": {
 		`input.args.list`, `input.args.list`, `input.args.rows`, `input.args.o`, `input.paths`, `data.list`, `data.rows`,
 		`data.limits`, `<set>`, `<object>`, `[<term>, <term>]`, `{<scalar>, <scalar>}`, `({<term>, <term>} | set())`, `{<any>: <term>}`, `<any>`,
+		`<optional>`, `<optional>`,
 	},
-	"rows": {`input.args.rows`, `data.rows`},
+	"rows": {`input.args.rows`, `input.args.rows`, `data.rows`, `data.rows`, `object.get(input.args, "rows", data.rows)`},
+	"optional": {
+		`object.get(input.args, "list", [])`, `object.get(input.args, "rows", <items>)`, `object.get(input.args, "o", {"k": <term>})`,
+		`object.get(<var>, "k", <items>)`, `object.get(<optional>, "k", [<scalar>])`, `object.get(input, "args", {}).rows`,
+	},
 	"term": {
 		`<any>`, `<any>`, `<any>`, `<scalar>`, `<scalar>`, `lower(<text>)`, `(<num> + <number>)`, `(100 / <num>)`, `[<any>, <scalar>]`,
 		`{"k": <any>}`, `<function>(<any>)`, `sort(<items>)`, `object.get(input.args, <string>, <scalar>)`, `object.get(input.args.o, "k", <any>)`,
@@ -58,6 +63,7 @@ var grammar = map[string][]string{
 		`strings.any_prefix_match(<text>, [<string>, <string>])`, `is_string(<any>)`, `is_number(<any>)`, `<function>(<any>)`, `<function>(<any>)`,
 		`<function>(<any>, <field>)`, `<flag>`, `<flag>`, `<set>[<any>]`, `<object>[<any>] == <term>`, `data.limits[<any>]`, `[<any>, <any>] == [<term>, <scalar>]`,
 		`input.args.o == {"k": <term>}`, `time.now_ns() > 0`,
+		`is_array(<items>)`, `is_object(<items>)`, `type_name(<items>) == "array"`, `<optional>.k == <any>`, `<optional>[0].k == <scalar>`,
 		`input.args.rows in [[{"k": <scalar>}], []]`, `{"k": <scalar>} in input.args.rows`, `input.args.rows[0].k == <scalar>`,
 		`{<scalar>, <scalar>}[<any>]`, `<pair>(<any>, <scalar>)`, `<pair>(<any>, <any>) == <term>`,
 	},

@@ -26,6 +26,7 @@ type ruleShape struct {
 	tools             int
 	records           int  // in each call
 	converts          bool // the interpreter converts its input on the clock, as we do
+	alsoConverting    bool // it is timed that way too, since converting is most of our time
 }
 
 func ruleShapes() []ruleShape {
@@ -64,6 +65,12 @@ func ruleShapes() []ruleShape {
 			}`},
 		{name: "the last of 200 records", records: 200, rules: others + `
 			deny contains "a large last line" if input.args.lines[count(input.args.lines) - 1].qty > 40`},
+		{name: "every one of 200 records", records: 200, rules: others + `
+			modest if every line in object.get(input.args, "lines", []) { line.price < 9990 }
+			deny contains "a costly line" if not modest`},
+		{name: "200 records to a function", records: 200, alsoConverting: true, rules: others + `
+			opening(lines) := lines[0].qty
+			deny contains "a large first line" if opening(input.args.lines) > 40`},
 		{name: "a lookup in 1,000 rows of data", data: `{"users": [` + repeat(1000, ",", `{"id": "user_%[1]d", "limit": 1%[1]d}`) + `]}`, rules: others + `
 			deny contains "over the limit" if {
 				some user in data.users
@@ -96,7 +103,7 @@ func ruleShapes() []ruleShape {
 			allow contains "routine" if not round_sum
 			require_approval contains "a round sum" if round_sum
 			deny contains "a system path" if { startswith(input.args.path, "/etc/"); not round_sum }`},
-		{name: "not compiled, 1 record of 200", records: 200, rules: others + `
+		{name: "not compiled, 1 record of 200", records: 200, alsoConverting: true, rules: others + `
 			deny contains "a rounded line" if input.args.lines[199].qty in {10.0, 20.0}`},
 	}
 }
@@ -158,10 +165,10 @@ func decideComparisons() (list []comparison) {
 	against(shapes[0], "cedar-go", cedarRules)
 	for _, s := range shapes {
 		against(s, "OPA's interpreter, tuned", tunedOPA)
+		if s.converts = s.alsoConverting; s.converts {
+			against(s, "the same, converting too", tunedOPA)
+		}
 	}
-	converting := shapes[len(shapes)-1]
-	converting.converts = true
-	against(converting, "the same, converting too", tunedOPA)
 	return list
 }
 

@@ -167,11 +167,11 @@ func (b *block) statement(stmt ir.Stmt) {
 		source := b.local(s.Source).get
 		b.require(func(r *run) bool { return source(r) == nil })
 	case *ir.IsArrayStmt:
-		b.require(is[*ast.Array](b.operand(s.Source).get))
+		b.require(is[*ast.Array](b.operand(s.Source).kind()))
 	case *ir.IsObjectStmt:
-		b.require(is[ast.Object](b.operand(s.Source).get))
+		b.require(is[ast.Object](b.operand(s.Source).kind()))
 	case *ir.IsSetStmt:
-		b.require(is[ast.Set](b.operand(s.Source).get))
+		b.require(is[ast.Set](b.operand(s.Source).kind()))
 
 	// Control.
 	case *ir.BreakStmt:

@@ -1,7 +1,6 @@
 package compiled
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -22,7 +21,10 @@ var comparisons = map[string]func(order int) bool{
 
 // quick are the common built-ins that never go through a collection. The clock is
 // read after every call of any other.
-var quick = []string{"startswith", "endswith", "plus", "is_string", "is_number", "is_boolean", "is_array", "is_object"}
+var quick = append([]string{"startswith", "endswith", "plus"}, typeTests...)
+
+// typeTests look only at the type of their operand.
+var typeTests = []string{"is_string", "is_number", "is_boolean", "is_null", "is_array", "is_set", "is_object", "type_name"}
 
 // callBuiltin compiles a call of one of OPA's built-ins.
 func (b *block) callBuiltin(name string, args []ir.Operand) *operand {
@@ -38,7 +40,16 @@ func (b *block) callBuiltin(name string, args []ir.Operand) *operand {
 	case ast.WalkBuiltin.Name:
 		return b.compute(walk(values[0]))
 	}
+	if slices.Contains(typeTests, name) {
+		values[0] = b.operand(args[0]).kind()
+	}
 	call := builtinCall(name, values)
+	if name == ast.ObjectGet.Name {
+		object := b.operand(args[0]).input
+		if key, named := b.operand(args[1]).name(); named && object != nil {
+			return b.memberOr(object, key, values[2], call)
+		}
+	}
 	if shortcut := b.shortcut(name, args); shortcut != nil {
 		return b.compute(func(r *run) *ast.Term {
 			if result := shortcut(r); result != nil {
@@ -76,18 +87,28 @@ func (b *block) shortcut(name string, args []ir.Operand) getter {
 		if set := b.setOf(b.operand(args[1])); set != nil {
 			return func(r *run) *ast.Term { return boolean(set.Contains(first.get(r))) }
 		}
-	case name == ast.ObjectGet.Name && first.input != nil:
-		if key, named := b.operand(args[1]).name(); named {
-			member, otherwise := first.input.member(key).operand(), b.operand(args[2])
-			return func(r *run) *ast.Term {
-				if first.input.part(r).object == nil {
-					return nil
-				}
-				return cmp.Or(member.get(r), otherwise.get(r))
-			}
-		}
 	}
 	return nil
+}
+
+// memberOr compiles object.get on the input. Its result is a part too, so a list that
+// is only counted or looped over is not converted.
+func (b *block) memberOr(object *inputRef, key ast.String, otherwise, call getter) *operand {
+	member, choice := object.member(key), next(&b.choices)
+	b.add(func(r *run) flow {
+		switch {
+		case object.part(r).object == nil:
+			r.chosen[choice] = r.partOf(call(r))
+		case member.part(r).found:
+			r.chosen[choice] = member.part(r)
+		default:
+			r.chosen[choice] = r.partOf(otherwise(r))
+		}
+		return proceedIf(r.chosen[choice].found)
+	})
+	result := (&inputRef{member.path, func(r *run) *part { return r.chosen[choice] }}).operand()
+	result.depth = b.depth
+	return result
 }
 
 // walk returns all that the built-in of that name yields, as the plan expects.

@@ -39,7 +39,7 @@ type Program struct {
 	capabilities *ast.Capabilities
 	// How many of each a run needs. Rego has no recursion, so every function
 	// has registers of its own and there is no stack.
-	registers, functions, loops int
+	registers, functions, loops, choices int
 
 	runs sync.Pool
 }
@@ -120,6 +120,7 @@ type run struct {
 	registers []*ast.Term // nil is undefined
 	calls     []call      // by function
 	passes    []pass      // by loop
+	chosen    []*part     // by call of object.get
 	root      part        // of the input
 	parts     []part      // the supply for those below it
 	items     []*ast.Term // of the arrays being built, the innermost last
@@ -135,7 +136,7 @@ type run struct {
 func newRun(p *Program) *run {
 	r := &run{
 		program: p, registers: make([]*ast.Term, p.registers), calls: make([]call, p.functions),
-		passes: make([]pass, p.loops),
+		passes: make([]pass, p.loops), chosen: make([]*part, p.choices),
 	}
 	r.builtins = topdown.BuiltinContext{Metrics: metrics.NoOp(), Cancel: r, Capabilities: p.capabilities}
 	r.values = func(rule int) *ast.Term { return p.rules[rule].value(r) }
@@ -151,6 +152,7 @@ func (r *run) release() {
 	clear(r.registers)
 	clear(r.calls)
 	clear(r.passes)
+	clear(r.chosen)
 	clear(r.parts)
 	clear(r.operands[:cap(r.operands)])
 	r.root, r.parts, r.ticks = part{}, r.parts[:0], 0

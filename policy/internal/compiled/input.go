@@ -154,8 +154,7 @@ func (r *run) rows(p *part) []row {
 		}
 	default:
 		for row := range rowsOf(r.read(p).Value) {
-			row.item = &r.newParts(1)[0]
-			*row.item = part{found: true, checked: true, term: row.member}
+			row.item = r.partOf(row.member)
 			p.rows = append(p.rows, row)
 		}
 	}
@@ -185,6 +184,13 @@ func (r *run) dot(p *part, key *ast.Term) *ast.Term {
 		return r.read(r.item(p, i))
 	}
 	return nil
+}
+
+// partOf returns a part for a value that the run already holds, or for nil.
+func (r *run) partOf(term *ast.Term) *part {
+	p := &r.newParts(1)[0]
+	*p = part{found: term != nil, checked: true, term: term}
+	return p
 }
 
 // newParts takes parts from the run's supply, which the next run uses again.

@@ -135,6 +135,22 @@ func (o *operand) name() (name ast.String, named bool) {
 	return name, named
 }
 
+// kind returns a getter for a value of o's type, which spares converting the input's.
+func (o *operand) kind() getter {
+	if o.input == nil {
+		return o.get
+	}
+	return func(r *run) *ast.Term {
+		switch p := o.input.part(r); {
+		case p.list != nil:
+			return emptyArray
+		case p.object != nil:
+			return emptyObject
+		}
+		return o.get(r)
+	}
+}
+
 // origin returns the operand that o is a member of by constant keys, or o itself.
 func (o *operand) origin() *operand { return cmp.Or(o.root, o) }
 
