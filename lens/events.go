@@ -32,7 +32,7 @@ func (l *Lens) proposal(v Verdict, who facts, size int) authority.Proposal {
 		}},
 	}
 	for _, q := range v.Decision.Quorums {
-		p.Quorums = append(p.Quorums, trace.Quorum{Approvers: q.Approvers, Groups: q.Groups, Computed: q.Computed})
+		p.Quorums = append(p.Quorums, trace.Quorum(q))
 	}
 	for _, b := range v.Decision.Budgets {
 		p.Budgets = append(p.Budgets, authority.Budget(b))

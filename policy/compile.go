@@ -77,7 +77,7 @@ func compileModules(modules map[string]*ast.Module, inputSchema string, data map
 		return nil, err
 	}
 	if compiler.Compile(modules); compiler.Failed() {
-		return nil, explain(compiler.Errors)
+		return nil, explain(blameRules(compiler.Errors, modules))
 	}
 	makeIndexesStrict(compiler)
 	return compiler, nil
@@ -150,11 +150,8 @@ func explain(err error) error {
 	errs := make([]error, len(list))
 	for i, e := range list {
 		errs[i] = e
-		if e.Location != nil && e.Location.File == orderingFile {
-			errs[i] = errShape
-		}
 	}
-	return errors.Join(slices.Compact(errs)...)
+	return errors.Join(errs...)
 }
 
 func errorAt(at *ast.Location, format string, args ...any) error {

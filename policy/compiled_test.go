@@ -132,7 +132,7 @@ func TestWhichClassesAreCompiled(t *testing.T) {
 		program, in := ours.current.Load(), callWith(t, `{"n":1}`)
 		var names []string
 		for i, name := range deciding {
-			if rule := program.ranking.rules[i]; rule.defined && program.places[rule.ref] >= 0 {
+			if rule := program.ranking.rules[i]; rule.defined && program.compiled != nil && program.places[rule.ref] >= 0 {
 				names = append(names, name)
 			}
 		}
@@ -153,6 +153,29 @@ func TestDecideTakesWhatIsCompiled(t *testing.T) {
 		if got, slow := allocations(ours), allocations(reference); got > slow/2 {
 			t.Errorf("%s: %v allocations, and the interpreter's %v", rules, got, slow)
 		}
+	}
+}
+
+func TestWhatIsInterpretedIsComputedOnce(t *testing.T) {
+	ours, reference := mustTwins(t, `
+		deny contains n if { some n in numbers.range(1, 1000); n * n in {2.0} }
+		allow if to_number(input.args.price) < 100`)
+	in := callWith(t, `{"price":"2.50"}`)
+	allocations := func(p *Policy) float64 { return testing.AllocsPerRun(5, func() { p.Decide(t.Context(), in) }) }
+	if got, once := allocations(ours), allocations(reference); answers(ours, in) || got > 1.5*once {
+		t.Errorf("after giving up: %v allocations, and the interpreter's %v", got, once)
+	}
+
+	// With a second draw, only a quarter would fail.
+	ours, _ = mustTwins(t, `deny if 1 / rand.intn("a", 2) > 5`+"\nallow := true")
+	failed := 0
+	for range 2000 {
+		if ours.Decide(t.Context(), in).failure != nil {
+			failed++
+		}
+	}
+	if failed < 750 { // eleven standard deviations from either
+		t.Errorf("%d of 2,000 decisions fail, not half", failed)
 	}
 }
 

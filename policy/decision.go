@@ -74,8 +74,8 @@ type Decision struct {
 // A Quorum asks for several approvers, or for members of any of some groups.
 type Quorum struct {
 	Approvers int      `json:"approvers"`
-	Groups    []string `json:"groups,omitempty"`
 	Computed  bool     `json:"-"` // some group is not a literal in the policy, so it may hold part of the input
+	Groups    []string `json:"groups,omitempty"`
 }
 
 // Err returns nil unless the class is [Deny]. Then it matches [ErrDenied], or

@@ -40,7 +40,16 @@ func answers(p *Policy, in Input) bool {
 	program, now := p.current.Load(), time.Now()
 	doc, _, err := documentOf(&in, now)
 	rank := func(values compiled.Values) { program.ranking.rank(values) }
-	return err == nil && program.tryCompiled(context.Background(), doc, now, now.Add(time.Minute), rank)
+	if program.compiled == nil || err != nil {
+		return false
+	}
+	ctx, deadline := context.Background(), now.Add(time.Minute)
+	if program.places == nil {
+		return program.compiled.Eval(ctx, doc, now, deadline, rank) == nil
+	}
+	var mixed bool
+	err = program.interpret(ctx, doc, now, deadline, func(values compiled.Values) { mixed = program.mix(ctx, doc, now, deadline, values, rank) })
+	return mixed && err == nil
 }
 
 // same compares decisions, and their failures word for word.
@@ -151,7 +160,7 @@ func TestDifferential(t *testing.T) {
 	if counts["policies, compiled in part"] < *pairs/inputsEach/10 {
 		t.Error("hardly any policy is shared between the evaluators")
 	}
-	if counts["rankings"] < *pairs {
+	if counts["rankings"] < *pairs*9/10 { // some inputs are not JSON
 		t.Error("too few rankings were compared")
 	}
 }

@@ -27,7 +27,7 @@ func TestEdgesOfEntries(t *testing.T) {
 
 func TestWhatAsksForAQuorum(t *testing.T) {
 	for entry, want := range map[string]string{
-		`{"reason": "r"}`: "[]", `{"approvers": 2}`: "[{2 [] false}]", `{"groups": ["finance"]}`: "[{1 [finance] false}]",
+		`{"reason": "r"}`: "[]", `{"approvers": 2}`: "[{2 false []}]", `{"groups": ["finance"]}`: "[{1 false [finance]}]",
 	} {
 		if got := compile(t, "require_approval contains "+entry).Decide(t.Context(), input(t, `{}`)); fmt.Sprint(got.Quorums) != want {
 			t.Errorf("%s asks for %v", entry, got.Quorums)

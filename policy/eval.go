@@ -22,7 +22,7 @@ import (
 type evaluator struct {
 	interpreter
 	compiled *compiled.Program // nil if no rule is compiled
-	places   []int             // of each rule in that program, or -1; nil if all are there
+	places   []int             // if only some are: the place of each in that program, or -1
 	ranking  *ranking
 }
 
@@ -35,7 +35,7 @@ func newEvaluator(compiler *ast.Compiler, k *ranking, data map[string]any) (e ev
 		return e, err
 	}
 	program, rules := compileMost(compiler, k.refs, document.(ast.Value))
-	if e.ranking, e.compiled = k, program; len(rules) < len(k.refs) {
+	if e.ranking, e.compiled = k, program; program != nil && len(rules) < len(k.refs) {
 		for _, rule := range k.refs {
 			e.places = append(e.places, slices.IndexFunc(rules, func(r ast.Ref) bool { return r.Equal(rule) }))
 		}
@@ -53,10 +53,14 @@ func (e *evaluator) eval(ctx context.Context, input any, timeout time.Duration) 
 	}
 	deadline := start.Add(timeout)
 	rank := func(values compiled.Values) { m = e.ranking.rank(values) }
-	if e.tryCompiled(ctx, doc, now, deadline, rank) {
+	if e.places == nil && e.compiled != nil && e.compiled.Eval(ctx, doc, now, deadline, rank) == nil {
 		return m, nil
 	}
-	err = e.interpret(ctx, doc, now, deadline, rank)
+	err = e.interpret(ctx, doc, now, deadline, func(interpreted compiled.Values) {
+		if !e.mix(ctx, doc, now, deadline, interpreted, rank) {
+			rank(interpreted) // which remembers what it has computed, and any failure
+		}
+	})
 	if errors.Is(err, errAborted) {
 		err = e.interpret(ctx, sparing(doc), now, deadline, rank)
 	}
@@ -66,27 +70,21 @@ func (e *evaluator) eval(ctx context.Context, input any, timeout time.Duration) 
 	return m, err
 }
 
-// tryCompiled takes each rule from the compiled form if it is there, and reports
-// whether nothing failed.
-func (e *evaluator) tryCompiled(ctx context.Context, doc compiled.Input, now, deadline time.Time, read func(compiled.Values)) bool {
-	switch {
-	case e.compiled == nil:
+// mix is [compiled.Program.Eval] for a policy that is compiled in part. It reports
+// whether this is such a policy, and that part did not give up.
+func (e *evaluator) mix(ctx context.Context, doc compiled.Input, now, deadline time.Time, interpreted compiled.Values, read func(compiled.Values)) bool {
+	if e.places == nil {
 		return false
-	case e.places == nil:
-		return e.compiled.Eval(ctx, doc, now, deadline, read) == nil
 	}
-	var gaveUp error
-	err := e.interpret(ctx, doc, now, deadline, func(slow compiled.Values) {
-		gaveUp = e.compiled.Eval(ctx, doc, now, deadline, func(fast compiled.Values) {
-			read(func(rule int) *ast.Term {
-				if place := e.places[rule]; place >= 0 {
-					return fast(place)
-				}
-				return slow(rule)
-			})
+	err := e.compiled.Eval(ctx, doc, now, deadline, func(values compiled.Values) {
+		read(func(rule int) *ast.Term {
+			if place := e.places[rule]; place >= 0 {
+				return values(place)
+			}
+			return interpreted(rule)
 		})
 	})
-	return gaveUp == nil && err == nil
+	return err == nil
 }
 
 var (
@@ -115,11 +113,7 @@ func newInterpreter(compiler *ast.Compiler, rules []ast.Ref, data map[string]any
 
 // interpret is [compiled.Program.Eval] for the interpreter.
 func (in *interpreter) interpret(ctx context.Context, doc compiled.Input, now, deadline time.Time, read func(compiled.Values)) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil { // OPA panics on input that is not JSON
-			err = fmt.Errorf("%w: %v", errAborted, cause)
-		}
-	}()
+	defer abortOnPanic(&err)
 	if err := stopped(ctx, deadline); err != nil {
 		return err
 	}
@@ -133,6 +127,7 @@ func (in *interpreter) interpret(ctx context.Context, doc compiled.Input, now, d
 	var failure error
 	read(func(rule int) (value *ast.Term) {
 		if failure == nil {
+			defer abortOnPanic(&failure) // here too, or the compiled form could hide it
 			value, failure = valueOf(ctx, in.query(in.rules[rule], stop).WithInput(input).WithTime(now).
 				WithVirtualCache(computed).WithNDBuiltinCache(drawn))
 		}
@@ -142,6 +137,13 @@ func (in *interpreter) interpret(ctx context.Context, doc compiled.Input, now, d
 		return err
 	}
 	return failure
+}
+
+// abortOnPanic is for input that is not JSON, on which OPA panics.
+func abortOnPanic(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("%w: %v", errAborted, cause)
+	}
 }
 
 const resultVar = ast.Var("result")

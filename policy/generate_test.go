@@ -39,7 +39,7 @@ var grammar = map[string][]string{
 		`data.limits`, `<set>`, `<object>`, `[<term>, <term>]`, `{<scalar>, <scalar>}`, `({<term>, <term>} | set())`, `{<any>: <term>}`, `<any>`,
 		`<optional>`, `<optional>`,
 	},
-	"rows": {`input.args.rows`, `input.args.rows`, `data.rows`, `data.rows`, `object.get(input.args, "rows", data.rows)`},
+	"rows": {`input.args.rows`, `data.rows`},
 	"optional": {
 		`object.get(input.args, "list", [])`, `object.get(input.args, "rows", <items>)`, `object.get(input.args, "o", {"k": <term>})`,
 		`object.get(<var>, "k", <items>)`, `object.get(<optional>, "k", [<scalar>])`, `object.get(input, "args", {}).rows`,
@@ -76,6 +76,7 @@ var grammar = map[string][]string{
 		`walk(<items>, [<new>, <new>])`, `some <new> in <items>; <new> := <comprehension>`, `<every>`, `<set>[<new>]`,
 		`<new> := <rows>[_].k; <grouped>`, `some <new> in <items>; <grouped>`,
 		`some <new> in <rows>; <last>.n == <number>; <last>.k == <any>`, `some <new> in <items>; <function>(<last>)`,
+		`some <new> in object.get(input.args, "rows", data.rows); <last>.k == <any>`,
 	},
 	"group": {
 		`[g | some g in <rows>; g.k == <last>]`, `{g.n | some g in <rows>; g.k == <last>; g.n > <number>}`,

@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"errors"
 	"path"
+	"slices"
 	"strings"
 	"text/template"
 
@@ -23,6 +24,24 @@ var orderingText string
 var orderingTemplate = template.Must(template.New("").Parse(orderingText))
 
 func isOrdering(name string) bool { return path.Base(name) == orderingFile }
+
+// blameRules moves the errors in that module to the rules whose type caused them.
+func blameRules(errs ast.Errors, modules map[string]*ast.Module) (moved ast.Errors) {
+	rules := rulesOf(modules, modules[orderingFile].Package.Path)
+	for _, e := range errs {
+		if e.Location != nil && e.Location.File == orderingFile {
+			var at *ast.Location
+			for _, name := range deciding {
+				if len(rules[name]) > 0 && strings.Contains(string(e.Location.Text), name) {
+					at = rules[name][0].Location
+				}
+			}
+			e = ast.NewError(e.Code, at, "%v", errShape)
+		}
+		moved = append(moved, e)
+	}
+	return slices.CompactFunc(moved, func(a, b *ast.Error) bool { return a.Error() == b.Error() })
+}
 
 // ordering writes that module for a policy. It names only the rules that the
 // policy has, since Rego refuses a name that nothing defines.

@@ -9,40 +9,57 @@ import (
 	"github.com/ailens/ailens/policy/internal/compiled"
 )
 
-// compileMost compiles as many of some rules as it can, and says which. The program is
-// nil if there are none. A refusal costs only speed, so there is nothing to report.
+// compileMost compiles as many of some rules as it can, and returns those. A refusal
+// costs only speed, so there is nothing to report.
 func compileMost(c *ast.Compiler, rules []ast.Ref, data ast.Value) (*compiled.Program, []ast.Ref) {
 	if program, err := compiled.Compile(c, rules, data); err == nil {
 		return program, rules
 	}
-	var left []ast.Ref
-	interpreted := map[*ast.Rule]bool{}
-	for _, rule := range rules {
-		if _, err := compiled.Compile(c, []ast.Ref{rule}, data); err == nil {
-			left = append(left, rule)
-		} else {
-			maps.Copy(interpreted, usedBy(c, rule))
+	var fit []ast.Ref
+	for _, group := range groupsOf(c, rules) {
+		if _, err := compiled.Compile(c, group.rules, data); err == nil {
+			fit = append(fit, group.rules...)
 		}
 	}
-	// What both evaluators used would be computed twice.
-	for before := 0; before != len(left); {
-		before = len(left)
-		left = slices.DeleteFunc(left, func(rule ast.Ref) bool {
-			used := usedBy(c, rule)
-			for other := range used {
-				if interpreted[other] {
-					maps.Copy(interpreted, used)
-					return true
-				}
+	if len(fit) > 0 {
+		if program, err := compiled.Compile(c, fit, data); err == nil {
+			return program, fit
+		}
+	}
+	return nil, nil
+}
+
+// A group is some rules that use no definition that those outside it use. It has to
+// have one evaluator, or what its rules share would be computed twice.
+type group struct {
+	rules []ast.Ref
+	uses  map[*ast.Rule]bool
+}
+
+func groupsOf(c *ast.Compiler, rules []ast.Ref) (groups []group) {
+	for _, rule := range rules {
+		joined := group{[]ast.Ref{rule}, usedBy(c, rule)}
+		var apart []group
+		for _, other := range groups {
+			if joined.meets(other) {
+				joined.rules = append(joined.rules, other.rules...)
+				maps.Copy(joined.uses, other.uses)
+			} else {
+				apart = append(apart, other)
 			}
-			return false
-		})
+		}
+		groups = append(apart, joined)
 	}
-	if len(left) == 0 {
-		return nil, nil
+	return groups
+}
+
+func (g group) meets(other group) bool {
+	for definition := range g.uses {
+		if other.uses[definition] {
+			return true
+		}
 	}
-	program, _ := compiled.Compile(c, left, data)
-	return program, left
+	return false
 }
 
 // usedBy returns the definitions of a rule, and of all that they lead to.

@@ -8,7 +8,7 @@
 //   - A program does all the work that could make the interpreter fail. It asks
 //     the interpreter's own index which rules to try and whether to stop at the
 //     first match, and it skips nothing else that can fail.
-//   - [Compile] refuses a policy whose plan means something else than its source,
+//   - [Compile] refuses rules whose plan means something else than their source,
 //     or would be much slower than the interpreter.
 //   - Eval gives up at the first error or doubt. Its error is never a verdict:
 //     the caller asks the interpreter.
@@ -45,7 +45,7 @@ type Program struct {
 }
 
 // Compile returns the program for some rules of a compiled policy. An error says
-// why the policy is one for the interpreter.
+// why they are for the interpreter.
 func Compile(policy *ast.Compiler, rules []ast.Ref, data ast.Value) (_ *Program, err error) {
 	defer catch(&err)
 	if !tidy(data) {
