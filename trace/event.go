@@ -152,8 +152,8 @@ func (e Event) sum() string {
 
 // intact reports whether the event has the hash that it claims. Body is what
 // appendBody gives, or nil. A tool such as jq may have respelt the data without
-// changing a value.
-func (e Event) intact(body []byte) bool {
+// changing a value, and e then gets its spelling back.
+func (e *Event) intact(body []byte) bool {
 	if body != nil && canon.Sum(hashPurpose, body) == e.Hash || e.sum() == e.Hash {
 		return true
 	}

@@ -118,7 +118,8 @@ func Read(r io.Reader) iter.Seq2[Event, error] {
 
 // scan calls each for every event, and returns the export's head. If it has the
 // event's body at hand it passes that too. The body and the event's Data last only
-// until each returns, and it is for each to find that the Data is JSON.
+// until each returns. That Data is unchecked, so that it need be read only once: if
+// it is not JSON, each must fail.
 func scan(r io.Reader, each func(e Event, body []byte) error) (head string, err error) {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(make([]byte, 64<<10), maxLineBytes)
@@ -150,8 +151,11 @@ func scan(r io.Reader, each func(e Event, body []byte) error) (head string, err 
 
 func scanLine(line []byte, latest *stamp, seen *tally, each func(e Event, body []byte) error) (head string, err error) {
 	if e, body, ok := splitLine(line, latest); ok {
-		seen.add(e)
-		return "", each(e, body)
+		// Data that is not JSON was split wrongly, or is damaged. The decoder can tell which.
+		if err := each(e, body); err == nil || e.checkData() == nil {
+			seen.add(e)
+			return "", err
+		}
 	}
 	var e Event
 	strict := json.RejectUnknownMembers(true) // no hash would cover them
@@ -165,6 +169,8 @@ func scanLine(line []byte, latest *stamp, seen *tally, each func(e Event, body [
 		return "", errors.New("the text is not UTF-8; save it as that")
 	case line[0] == '[':
 		return "", errors.New("a JSON array has no hashes to check; an export has one event a line")
+	case string(line) == "{":
+		return "", errors.New("an export has one event a line, and these are spread over several; jq -c joins them again")
 	case loose == nil && last.Version != Version:
 		return "", fmt.Errorf("format version %d, but this release reads version %d", last.Version, Version)
 	case last.Type != endType || json.Unmarshal(line, &last, strict) != nil:

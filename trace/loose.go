@@ -26,7 +26,7 @@ func ReadAny(r io.Reader, checkGrant func(Grant) error, each func(Event)) (verif
 	}
 	v := newVerifier(checkGrant)
 	_, err = scan(in, func(e Event, body []byte) error {
-		if err := v.add(e, body); err != nil {
+		if err := v.add(&e, body); err != nil {
 			return err
 		}
 		e.Data = bytes.Clone(e.Data)

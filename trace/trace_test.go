@@ -255,6 +255,24 @@ func TestResavedFilesVerify(t *testing.T) {
 	if err := verify([]byte(resaved)); err != nil {
 		t.Error(err)
 	}
+	events := func(file string) (all []trace.Event) {
+		if _, err := trace.ReadAny(strings.NewReader(file), checkGrant, func(e trace.Event) { all = append(all, e) }); err != nil {
+			t.Error(err)
+		}
+		return all
+	}
+	spaced := strings.ReplaceAll(string(file), `,"content":`, `, "content":`)
+	for _, other := range []string{resaved, spaced} {
+		if diff := cmp.Diff(events(string(file)), events(other)); diff != "" || other == string(file) {
+			t.Errorf("it is not read as the clean file is:\n%s", diff)
+		}
+	}
+	if err := verify(bytes.Replace(file, []byte(`"pay"`), []byte("\"pa\xeb\""), 1)); !strings.Contains(err.Error(), "the text is not UTF-8") {
+		t.Error(err)
+	}
+	if err := verify(bytes.ReplaceAll(file, []byte("{"), []byte("{\n  "))); !strings.Contains(err.Error(), "line 1: an export has one event a line") {
+		t.Error(err)
+	}
 	if err := verify(bytes.ReplaceAll(file, []byte(`"v":1`), []byte(`"v":2,"new":1`))); !strings.Contains(err.Error(), "line 1: format version 2") {
 		t.Error(err)
 	}

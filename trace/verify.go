@@ -36,7 +36,7 @@ type Report struct {
 // run that has ended it keeps 32 bytes.
 func Verify(r io.Reader, opts VerifyOptions) (Report, error) {
 	v := newVerifier(opts.CheckGrant)
-	head, err := scan(r, v.add)
+	head, err := scan(r, func(e Event, body []byte) error { return v.add(&e, body) })
 	if err != nil {
 		return Report{}, err
 	}
@@ -56,7 +56,7 @@ func Verify(r io.Reader, opts VerifyOptions) (Report, error) {
 func VerifyEvents(events []Event, checkGrant func(Grant) error) error {
 	v := newVerifier(checkGrant)
 	for _, e := range events {
-		if err := v.add(e, nil); err != nil {
+		if err := v.add(&e, nil); err != nil {
 			return fmt.Errorf("%w: %w", ErrInvalid, err)
 		}
 	}
@@ -85,8 +85,8 @@ func markOf(text string, n int) mark {
 }
 
 // add checks the next event. Body is the part of its line that its hash covers, or nil.
-func (v *verifier) add(e Event, body []byte) error {
-	h, err := v.historyOf(e)
+func (v *verifier) add(e *Event, body []byte) error {
+	h, err := v.historyOf(*e)
 	spent := h.consumed
 	switch {
 	case !e.intact(body):
@@ -99,7 +99,7 @@ func (v *verifier) add(e Event, body []byte) error {
 	case e.Cause < 0 || e.Cause >= e.Seq:
 		err = errors.New("its cause is not an earlier event")
 	default:
-		err = h.step(e, v.checkGrant)
+		err = h.step(*e, v.checkGrant)
 	}
 	if err != nil {
 		return fmt.Errorf("run %.40q, event %d (%.40q): %w", e.Run, e.Seq, e.Type, err)
