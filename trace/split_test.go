@@ -74,8 +74,8 @@ func TestEventsOutliveTheReadersBuffer(t *testing.T) {
 	var taken, read []Event
 	err := Export(&file, written)
 	_, failed := ReadAny(bytes.NewReader(file.Bytes()), nil, func(e Event) { taken = append(taken, e) })
-	for e := range Read(&file) {
-		read = append(read, e)
+	for e, bad := range Read(&file) {
+		read, err = append(read, e), errors.Join(err, bad)
 	}
 	if err := errors.Join(err, failed); err != nil || !cmp.Equal(taken, written) || !cmp.Equal(read, written) {
 		t.Errorf("the events have changed: %v", err)
