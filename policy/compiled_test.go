@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -233,6 +234,31 @@ func TestABadRecordFailsOnlyItsReader(t *testing.T) {
 		ours, reference := mustTwins(t, rules)
 		if got := ours.Decide(t.Context(), in); got.Class != want || !same(got, reference.Decide(t.Context(), in)) || answers(ours, in) != (want == Allow) {
 			t.Errorf("%s: %v (%v)", rules, got.Class, got.failure)
+		}
+	}
+}
+
+func TestABadRecordLeavesOtherListsAsTheyAre(t *testing.T) {
+	in := Input{Args: map[string]any{
+		"good": map[string]any{"list": []any{"a"}},
+		"bad":  map[string]any{"rows": []any{map[string]any{"n": 1}, map[string]any{"n": make(chan int)}}},
+	}}
+	for rules, want := range map[string]string{
+		`deny contains json.marshal(input.args.good)`:                         `deny [{"list":["a"]}] map[]`,
+		`transform contains {"action": "rewrite", "args": input.args.good}`:   `transform [] map[list:[a]]`,
+		`deny contains json.marshal(input.args.bad)`:                          `fails`,
+		`transform contains {"action": "rewrite", "args": input.args.bad}`:    `fails`,
+		`require_approval contains {"reason": "r", "groups": input.args.bad}`: `fails`,
+	} {
+		ours, reference := mustTwins(t, rules+` if input.args.bad.rows[0].n == 1`)
+		for _, p := range []*Policy{ours, reference} {
+			d, got := p.Decide(t.Context(), in), "fails"
+			if d.failure == nil {
+				got = fmt.Sprint(d.Class, " ", d.Reasons, " ", d.patch)
+			}
+			if got != want {
+				t.Errorf("%s: %s (%v)", rules, got, d.failure)
+			}
 		}
 	}
 }

@@ -136,7 +136,8 @@ func (d *Decision) read(m *matches, actions []string) (err error) {
 }
 
 // withObject passes read an entry as JSON, or nil if it is not an object.
-func withObject(entry *ast.Term, read func(map[string]any) error) error {
+func withObject(entry *ast.Term, read func(map[string]any) error) (err error) {
+	defer abortOnPanic(&err) // it may hold input that nothing has read yet
 	value, err := ast.JSON(entry.Value)
 	if err != nil {
 		return err

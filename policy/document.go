@@ -161,6 +161,9 @@ func spare(value any) any {
 				return v
 			}
 		}
+		if len(bad) == 0 { // within a lazy object, one of OPA's lists would be written as its syntax tree
+			return v
+		}
 		list := ast.NewArray(items...) // it reads every item, so the bad ones go in afterwards
 		for i, record := range bad {
 			items[i].Value = ast.LazyObject(record)

@@ -35,7 +35,7 @@ func newEvaluator(compiler *ast.Compiler, k *ranking, data map[string]any) (e ev
 		return e, err
 	}
 	program, rules := compileMost(compiler, k.refs, document.(ast.Value))
-	if e.ranking, e.compiled = k, program; program != nil && len(rules) < len(k.refs) {
+	if e.ranking, e.compiled = k, program; len(rules) < len(k.refs) {
 		for _, rule := range k.refs {
 			e.places = append(e.places, slices.IndexFunc(rules, func(r ast.Ref) bool { return r.Equal(rule) }))
 		}
@@ -73,7 +73,7 @@ func (e *evaluator) eval(ctx context.Context, input any, timeout time.Duration) 
 // mix is [compiled.Program.Eval] for a policy that is compiled in part. It reports
 // whether this is such a policy, and that part did not give up.
 func (e *evaluator) mix(ctx context.Context, doc compiled.Input, now, deadline time.Time, interpreted compiled.Values, read func(compiled.Values)) bool {
-	if e.places == nil {
+	if e.compiled == nil || e.places == nil {
 		return false
 	}
 	err := e.compiled.Eval(ctx, doc, now, deadline, func(values compiled.Values) {
