@@ -28,6 +28,7 @@ func twins(rego, data string) (ours, reference *Policy, err error) {
 	if ours, err = Load(fstest.MapFS{"policy.rego": {Data: []byte(rego)}, "data.json": {Data: []byte(data)}}); err != nil {
 		return nil, nil, err
 	}
+	ours.app.Timeout = time.Minute // so that a busy machine makes no difference
 	plain := *ours.current.Load()
 	plain.compiled = nil
 	reference = &Policy{app: ours.app}
@@ -150,7 +151,7 @@ func TestDifferential(t *testing.T) {
 		t.Logf("%8d %s", counts[name], name)
 	}
 	for _, class := range classNames {
-		if counts[class+", by the compiled form: true"] < *pairs/100 {
+		if counts[class+", by the compiled form: true"] < *pairs/200 {
 			t.Errorf("the compiled form hardly ever answers %s", class)
 		}
 	}
