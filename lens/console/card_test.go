@@ -121,3 +121,25 @@ func TestAFileApprovedByAStrangerIsNotGreen(t *testing.T) {
 		}
 	}
 }
+
+// The inbox often hears of an answer before the reply to it arrives.
+func TestALateReplyLeavesTheKeyboardWhereItIs(t *testing.T) {
+	r := newRig(t)
+	first, second := r.call("refund", `{"cents":9000}`).Request, r.call("send_email", `{}`).Request
+	p := newPerson(t)
+	p.open(r.console.Link(r.base))
+	p.eval(`window.send = fetch, window.fetch = async (path, options) => {
+		const response = await send(path, options);
+		if (!path.endsWith("/approve")) return response;
+		const items = await response.json();
+		return {ok: true, json: () => new Promise((arrive) => { window.deliver = () => arrive(items) })};
+	}`)
+	p.press(first, "Approve once")
+	p.sees("Approved.")
+	p.press(second, "Reject")
+	p.until("window.deliver")
+	p.eval("deliver(), new Promise((handled) => setTimeout(handled))")
+	if got := p.eval("document.activeElement.tagName"); got != "INPUT" {
+		t.Errorf("the keyboard has gone from the reason being typed to %s", got)
+	}
+}

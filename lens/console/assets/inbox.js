@@ -82,6 +82,8 @@ function put(item) {
 		// If the card has changed meanwhile, that news is at least as late as this.
 		for (const next of items) if ((shown.get(next.card.id)?.stamp ?? item.stamp) === item.stamp) put(next);
 		tally();
+		// The person may have moved on before this reply came.
+		if (!shown.get(item.card.id)?.node.contains(document.activeElement)) return;
 		const before = scrollY;
 		shown.get(items[items.length - 1].card.id)?.node.focus();
 		if (scrollY !== before) moved();
