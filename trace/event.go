@@ -11,6 +11,7 @@ package trace
 
 import (
 	"crypto/rand"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -75,9 +76,15 @@ type Run struct {
 // NewRun starts a run with a new ID.
 func NewRun() Run { return Run{ID: NewID()} }
 
-// NewID returns a new ULID. It is wholly random after its time, so knowing one
-// request's ID is no help in guessing another's.
-func NewID() string { return ulid.MustNew(ulid.Now(), rand.Reader).String() }
+// NewID returns a new ULID. IDs sort by when they were made, as finely as the clock
+// tells. The last 64 bits are random, so one request's ID does not give away another's.
+func NewID() string {
+	now := time.Now()
+	id := ulid.MustNew(ulid.Timestamp(now), rand.Reader)
+	// A ULID's time is in milliseconds, and a model's calls come closer together than that.
+	binary.BigEndian.PutUint16(id[6:], uint16(now.Nanosecond()%1e6/16))
+	return id.String()
+}
 
 // Append makes d the next event of the run.
 func (r *Run) Append(d Draft) (Event, error) {

@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/ailens/ailens/trace"
 )
@@ -75,4 +78,20 @@ func TestWhatConfersARightIsJudged(t *testing.T) {
 			t.Errorf("%s: judged is %t", name, trace.Judged(kind))
 		}
 	}
+}
+
+func TestIDsSortByTimeWithinAMillisecond(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var ids []string
+		for range 2500 {
+			time.Sleep(time.Microsecond)
+			ids = append(ids, trace.NewID())
+		}
+		if !slices.IsSorted(ids) {
+			t.Error("IDs made a microsecond apart are out of order")
+		}
+		if a, b := trace.NewID(), trace.NewID(); a == b {
+			t.Errorf("two IDs made at one instant are both %s", a)
+		}
+	})
 }
