@@ -14,6 +14,8 @@ import (
 	"github.com/open-policy-agent/opa/v1/bundle"
 	"github.com/open-policy-agent/opa/v1/topdown"
 	"github.com/open-policy-agent/opa/v1/util"
+
+	"github.com/ailens/ailens/policy/internal/reach"
 )
 
 // The methods in this file are for a policy's author. None is on a call's path.
@@ -68,7 +70,7 @@ func (e *Engine[In]) Explain(ctx context.Context, input In) ([]Note, error) {
 	matches := &matchTracer{pkg: e.entry()}
 	for _, name := range deciding {
 		_, failed := p.thorough(ctx, e.entry().Append(ast.StringTerm(name)), func(q *topdown.Query) {
-			q.WithInput(p.input.term(document)).WithTime(now).WithQueryTracer(matches)
+			q.WithInput(p.input.term(document, reach.Whole)).WithTime(now).WithQueryTracer(matches)
 		})
 		err = cmp.Or(err, failed)
 	}

@@ -81,6 +81,11 @@ func TestWhoDecides(t *testing.T) {
 		{"computed members, for a built-in", `allow if input.tool in {input.args.a, "b"}`, `{"a":"t"}`, "allow", byClosures},
 		{"keys that coincide", `allow if { k := input.args.s; {k: 1, "s": 1} = input.args.o }`, `{"s":"s","o":{"s":1}}`, "", fromLoad},
 		{"a lookup in a rule that loops", "known contains n if some n in data.list\nallow if known[input.args.n]", `{"n":1}`, "allow", fromLoad},
+		{"a function that is given the input", "f(args, k) := args[k]\nallow if f(input.args, \"a\") < f(input.args, \"b\")", `{"a":1,"b":2}`, "allow", byClosures},
+		{"a value in the input conflicts", "v := input.args.a\nv := input.args.b\nallow if v", `{"a":[1],"b":[2]}`, fails, onSecondTry},
+		{"a value in the input is repeated", "v := input.args.a\nv := [1]\nallow if v[0] == 1", `{"a":[1]}`, "allow", byClosures},
+		{"a walk without paths", `allow if [v | walk(input.args, [_, v])] == [[1, [2]], 1, [2], 2]`, `[1,[2]]`, "allow", byClosures},
+		{"a walk ends before an error", `allow if { walk(input.args, [_, n]); is_number(n); 1 / n }`, `[1,0]`, "allow", byClosures},
 		{"with", "mine if input.tool == \"a\"\nallow if mine with input.tool as \"a\"", `{}`, "allow", fromLoad},
 		{"with, in a test only", "allow if input.tool == \"t\"\ntest_it if allow with input.tool as \"t\"", `{}`, "allow", byClosures},
 		{"chance", `allow if rand.intn("a", 2) < 2`, `{}`, "allow", fromLoad},
@@ -181,11 +186,17 @@ func TestWhatIsInterpretedIsComputedOnce(t *testing.T) {
 }
 
 func TestRecordsAreNotConvertedWithoutNeed(t *testing.T) {
-	const records = 200
+	const records = 1000
 	in := callWith(t, `{"rows":[`+strings.Repeat(`{"a":1,"b":2},`, records)+`{}]}`)
 	for _, test := range []string{
 		`every row in input.args.rows { not row.k }`, `is_array(input.args.rows)`, `count(object.get(input.args, "rows", [])) > 1`,
 		`every row in object.get(input.args, "rows", []) { is_object(row) }`, `input.args.rows[7].a == 1`,
+		`input.args.rows`, `input.args.rows != null`, `{ some row in input.args.rows; row.a == 1 }`,
+		"first(input.args.rows) == 1\nfirst(rows) := rows[0].a",
+		"at(input, 1) == at(input, 2)\nat(call, i) := item(call.args.rows, i)\nitem(rows, i) := rows[i].a",
+		"count(rows) > 1\ndefault rows := []\nrows := input.args.rows",
+		// These are for the interpreter.
+		`input.args.rows[7].a == 1.0`, `count(object.get(input.args, "rows", [])) != 1.0`, `count(input.args.rows) > 1 with input.args.n as 1`,
 	} {
 		p, _ := mustTwins(t, "allow if "+test)
 		var d Decision
@@ -195,10 +206,23 @@ func TestRecordsAreNotConvertedWithoutNeed(t *testing.T) {
 	}
 }
 
+// Compiling each function for each of its places would take 2^40 steps.
+func TestFunctionsAreCompiledForFewPlaces(t *testing.T) {
+	rules := "allow if f0(input.args) == 1\nf40(x) := x"
+	for i := range 40 {
+		rules += fmt.Sprintf("\nf%d(x) := f%d(x.a) if not x.b\nelse := f%[2]d(x.b)", i, i+1)
+	}
+	ours, _ := mustTwins(t, rules)
+	in := callWith(t, strings.Repeat(`{"a":{"b":`, 20)+"1"+strings.Repeat("}", 40))
+	if d := ours.Decide(t.Context(), in); d.Class != Allow || !answers(ours, in) {
+		t.Errorf("%v (%v)", d.Class, d.failure)
+	}
+}
+
 func TestInputThatIsNotJSONFailsAlike(t *testing.T) {
 	for _, rules := range []string{
 		`allow if { _ := input.context.bad }`,
-		`allow if count(input.context.list) > 0`,
+		`allow if 2 in input.context.list`,
 		`allow if { k := input.tool; _ := [r | some r in data.rows; r.k == k; input.context.bad] }`,
 		`allow if { some x in input.context.list; x == 1 }`,
 		`allow := true` + "\n" + `deny if { some r in data.rows; input.context.bad; r.k == "none" }`,
@@ -225,11 +249,13 @@ func TestAnIndexThatLooksIntoRecords(t *testing.T) {
 func TestABadRecordFailsOnlyItsReader(t *testing.T) {
 	in := Input{Args: map[string]any{"rows": []any{map[string]any{"n": 1}, map[string]any{"n": make(chan int)}}}}
 	for rules, want := range map[string]Class{
-		`allow if input.args.rows[0].n == 1`:                   Allow,
-		`allow if count(input.args.rows) == 2`:                 Allow,
-		`allow if not input.args.rows[1].n == 1`:               Deny,
-		`allow if json.marshal(input.args.rows)`:               Deny,
-		`allow if { every r in input.args.rows { r.n != 2 } }`: Deny,
+		`allow if input.args.rows[0].n == 1`:                     Allow,
+		`allow if count(input.args.rows) == 2`:                   Allow,
+		`allow if not input.args.rows[1].n == 1`:                 Deny,
+		"allow if f(input.args) == 1\nf(args) := args.rows[0].n": Allow,
+		`allow if { some r in input.args.rows; r.n == 1 }`:       Allow,
+		`allow if json.marshal(input.args.rows)`:                 Deny,
+		`allow if { every r in input.args.rows { r.n != 2 } }`:   Deny,
 	} {
 		ours, reference := mustTwins(t, rules)
 		if got := ours.Decide(t.Context(), in); got.Class != want || !same(got, reference.Decide(t.Context(), in)) || answers(ours, in) != (want == Allow) {

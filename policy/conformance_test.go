@@ -17,6 +17,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/util"
 
 	"github.com/ailens/ailens/policy/internal/compiled"
+	"github.com/ailens/ailens/policy/internal/reach"
 )
 
 // What can become of one of OPA's cases.
@@ -88,17 +89,26 @@ func runCase(t *testing.T, c cases.TestCase) (outcome, detail string) {
 		data = *c.Data
 	}
 	rules := []ast.Ref{ast.MustParseRef("data.harness.decision")}
-	program, err := compiled.Compile(compiler, rules, ast.MustInterfaceToValue(data))
-	if err != nil {
-		return interpreted, regexp.MustCompile(`the (number|built-in) [^ ,]+`).ReplaceAllString(err.Error(), "a $1")
-	}
 	reference, err := newInterpreter(compiler, rules, data)
 	if err != nil {
 		t.Fatal(err)
 	}
 	now, input := time.Now(), inputOf(c)
-	var got, want *ast.Term
-	failure := reference.interpret(context.Background(), input, now, now.Add(time.Minute), func(values compiled.Values) { want = values(0) })
+	interpret := func(convert conversion) (value *ast.Term, err error) {
+		err = reference.interpret(context.Background(), input, convert, now, now.Add(time.Minute), func(values compiled.Values) { value = values(0) })
+		return value, err
+	}
+	want, failure := interpret(reach.Whole)
+	if c.Input != nil {
+		if viewed, err := interpret(reference.input.root.View); fmt.Sprint(viewed, err) != fmt.Sprint(want, failure) {
+			t.Errorf("%s: on a view of the input, got %v (%v), want %v (%v)", c.Note, viewed, err, want, failure)
+		}
+	}
+	program, err := compiled.Compile(compiler, rules, ast.MustInterfaceToValue(data))
+	if err != nil {
+		return interpreted, regexp.MustCompile(`the (number|built-in) [^ ,]+`).ReplaceAllString(err.Error(), "a $1")
+	}
+	var got *ast.Term
 	err = program.Eval(context.Background(), input, now, now.Add(time.Minute), func(values compiled.Values) { got = values(0) })
 	switch {
 	case err != nil && failure != nil:

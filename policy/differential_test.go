@@ -49,8 +49,17 @@ func answers(p *Policy, in Input) bool {
 		return program.compiled.Eval(ctx, doc, now, deadline, rank) == nil
 	}
 	var mixed bool
-	err = program.interpret(ctx, doc, now, deadline, func(values compiled.Values) { mixed = program.mix(ctx, doc, now, deadline, values, rank) })
+	err = program.interpret(ctx, doc, program.input.root.View, now, deadline, func(values compiled.Values) { mixed = program.mix(ctx, doc, now, deadline, values, rank) })
 	return mixed && err == nil
+}
+
+// viewsHold reports whether the interpreter gets by on views of an input, without a second try.
+func viewsHold(p *Policy, in Input) bool {
+	program, now := p.current.Load(), time.Now()
+	doc, _, _ := documentOf(&in, now)
+	err := program.interpret(context.Background(), doc, program.input.root.View, now, now.Add(time.Minute),
+		func(values compiled.Values) { program.ranking.rank(values) })
+	return !errors.Is(err, errAborted)
 }
 
 // same compares decisions, and their failures word for word.
@@ -129,6 +138,9 @@ func TestDifferential(t *testing.T) {
 			if shipped, ok := rankedInRego(ours, in); ok {
 				if got := rankedInGo(ours, in); got != shipped {
 					t.Fatalf("seed %d, policy %d:\n%s\ninput %#v\n got %+v\nthe bundle gives %+v", *seed, n, rego, in, got, shipped)
+				}
+				if !viewsHold(ours, in) {
+					t.Fatalf("seed %d, policy %d:\n%s\ninput %#v\nthe interpreter uses a view as a value", *seed, n, rego, in)
 				}
 				counts["rankings"]++
 			}

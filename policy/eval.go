@@ -56,13 +56,13 @@ func (e *evaluator) eval(ctx context.Context, input any, timeout time.Duration) 
 	if e.places == nil && e.compiled != nil && e.compiled.Eval(ctx, doc, now, deadline, rank) == nil {
 		return m, nil
 	}
-	err = e.interpret(ctx, doc, now, deadline, func(interpreted compiled.Values) {
+	err = e.interpret(ctx, doc, e.input.root.View, now, deadline, func(interpreted compiled.Values) {
 		if !e.mix(ctx, doc, now, deadline, interpreted, rank) {
 			rank(interpreted) // which remembers what it has computed, and any failure
 		}
 	})
 	if errors.Is(err, errAborted) {
-		err = e.interpret(ctx, sparing(doc), now, deadline, rank)
+		err = e.interpret(ctx, doc, sparing, now, deadline, rank)
 	}
 	if errors.Is(err, errLate) {
 		err = fmt.Errorf("%w of %v", errLate, timeout)
@@ -112,7 +112,7 @@ func newInterpreter(compiler *ast.Compiler, rules []ast.Ref, data map[string]any
 }
 
 // interpret is [compiled.Program.Eval] for the interpreter.
-func (in *interpreter) interpret(ctx context.Context, doc compiled.Input, now, deadline time.Time, read func(compiled.Values)) (err error) {
+func (in *interpreter) interpret(ctx context.Context, doc compiled.Input, convert conversion, now, deadline time.Time, read func(compiled.Values)) (err error) {
 	defer abortOnPanic(&err)
 	if err := stopped(ctx, deadline); err != nil {
 		return err
@@ -123,7 +123,7 @@ func (in *interpreter) interpret(ctx context.Context, doc compiled.Input, now, d
 		defer context.AfterFunc(ctx, stop.Cancel)()
 	}
 	// The rules share what one query would remember, random numbers included.
-	input, computed, drawn := in.input.term(doc), topdown.NewVirtualCache(), builtins.NDBCache{}
+	input, computed, drawn := in.input.term(doc, convert), &lenientCache{topdown.NewVirtualCache()}, builtins.NDBCache{}
 	var failure error
 	read(func(rule int) (value *ast.Term) {
 		if failure == nil {

@@ -37,7 +37,7 @@ var grammar = map[string][]string{
 	"items": {
 		`input.args.list`, `input.args.list`, `input.args.rows`, `input.args.o`, `input.paths`, `data.list`, `data.rows`,
 		`data.limits`, `<set>`, `<object>`, `[<term>, <term>]`, `{<scalar>, <scalar>}`, `({<term>, <term>} | set())`, `{<any>: <term>}`, `<any>`,
-		`<optional>`, `<optional>`,
+		`<optional>`, `<optional>`, `<value>`, `<var>`, `<function>(<items>)`,
 	},
 	"rows": {`input.args.rows`, `data.rows`},
 	"optional": {
@@ -65,6 +65,8 @@ var grammar = map[string][]string{
 		`input.args.o == {"k": <term>}`, `time.now_ns() > 0`,
 		`is_array(<items>)`, `is_object(<items>)`, `type_name(<items>) == "array"`, `<optional>.k == <any>`, `<optional>[0].k == <scalar>`,
 		`input.args.rows in [[{"k": <scalar>}], []]`, `{"k": <scalar>} in input.args.rows`, `input.args.rows[0].k == <scalar>`,
+		`<items>`, `<items> != null`, `<items> > <scalar>`, `<var> = <items>`, `<items> = <var>`, `<value>[0].k == <scalar>`, `<var>[1] == <any>`,
+		`<function>(<items>)`, `<function>(input)`, `<function>(input.args).o.k == <any>`, `<pair>(<items>, <any>)`, `<pair>(<var>, <items>)`,
 		`{<scalar>, <scalar>}[<any>]`, `<pair>(<any>, <scalar>)`, `<pair>(<any>, <any>) == <term>`,
 	},
 	"condition": {
@@ -73,6 +75,7 @@ var grammar = map[string][]string{
 		`some <new> in <rows>; <last>.k == <any>`, `some <new> in <rows>; <any> == <last>.n`, `some <new> in <items>; <last> == <any>`,
 		`some <new> in <rows>; <last>.k == <outer>.k`, `some <new> in <rows>; <last>.k[<new>]`,
 		`input.args.list[_] == <scalar>`, `[<new>, <new>] := input.args.list`, `{"k": <new>} := input.args.o`,
+		`<new> := <items>`, `<new> = <items>`, `walk(<items>, [_, <new>])`, `walk(<items>, [_, <scalar>])`, `walk(<items>, [["k"], <new>])`,
 		`walk(<items>, [<new>, <new>])`, `some <new> in <items>; <new> := <comprehension>`, `<every>`, `<set>[<new>]`,
 		`<new> := <rows>[_].k; <grouped>`, `some <new> in <items>; <grouped>`,
 		`some <new> in <rows>; <last>.n == <number>; <last>.k == <any>`, `some <new> in <items>; <function>(<last>)`,
@@ -82,11 +85,15 @@ var grammar = map[string][]string{
 		`[g | some g in <rows>; g.k == <last>]`, `{g.n | some g in <rows>; g.k == <last>; g.n > <number>}`,
 		`[g.n | some g in <rows>; g.n == <number>; <last> == g.k]`, `[i | some i, g in input.args.list; g == <last>]`,
 	},
+	"with": {
+		`input.args.s as <string>`, `input.args.o.k as <scalar>`, `input.args.rows[0].k as <scalar>`, `input.args.list as input.args.rows`,
+		`input as {"args": input.args.o}`, `data.list as input.args.list`, `count as json.marshal`,
+	},
 	"grouped": {`count(<group>) <compare> <number>`, `<group> != <items>`, `<any> in <group>`},
 	"reason":  {`"r1"`, `"r2"`, `"r3"`, `"r1"`, `"r2"`, `sprintf("%v", [<term>])`, `json.marshal(<term>)`, `<any>`, `json.marshal(<listed>)`, `json.marshal(<listed>)`},
 	"listed": { // these show the order of a loop, and any repeats
 		`[[k, v] | some k, v in <items>]`, `[v | some v in <term>]`, `[v | <set>[v]]`, `[[k, v] | v := <object>[k]]`,
-		`[pair | walk(<items>, pair)]`, `[v | some k in <items>; some v in k]`, `[v | v := <function>(<items>)[_]]`,
+		`[pair | walk(<items>, pair)]`, `[v | walk(<items>, [_, v])]`, `[v | some k in <items>; some v in k]`, `[v | v := <function>(<items>)[_]]`,
 	},
 }
 
@@ -104,7 +111,7 @@ var scoped = map[string][]string{
 var definitions = map[string][]string{
 	"flag": {`NAME if { <body> }`, `NAME if { <body> }`, "NAME if { <body> } else := false"},
 	"value": {
-		`NAME := <later> if { <body> }`, `NAME := input.args.v if { <body> }`,
+		`NAME := <later> if { <body> }`, `NAME := input.args.v if { <body> }`, `NAME := <items>`, `NAME := <items> if { <test> }`,
 		"NAME := input.args.v if { <body> } else := input.args.n if { <test> }",
 	},
 	"set":    {`NAME contains <later> if { <body> }`},
@@ -112,6 +119,8 @@ var definitions = map[string][]string{
 	"function": {
 		`NAME(<new>) if { <body> }`, `NAME(<new>) if { <last> == <scalar>; <body> }`, `NAME(<new>) := <later> if { <body> }`,
 		`NAME(<new>) := <later> if { <test> } else := input.args.v`, `NAME([<new>, <scalar>]) if { <test> }`,
+		`NAME(<new>) := <last>`, `NAME(<new>) := <last>.rows`, `NAME(<new>) if { some <new> in <outer>; <test> }`, `NAME({"k": <new>}) := <later>`,
+		`NAME(<new>) := object.get(<last>, "k", <items>)`,
 	},
 	"pair": {`NAME(<new>, <new>) if { <body> }`, `NAME(<new>, <new>) := <later> if { <test> } else := <scalar>`},
 }
@@ -201,8 +210,8 @@ func (g *generator) policy() string {
 			later = `{"key": "k", "amount": <num>, "max": 5, "window": "1h"}`
 		case class == "require_approval" && g.IntN(4) == 0:
 			later = `{"reason": <reason>, "approvers": <num>}`
-		case g.IntN(40) == 0:
-			rule = class + ` contains <later> if { <body>; <test> with input.args.s as <string> }`
+		case g.IntN(20) == 0:
+			rule = class + ` contains <later> if { <body>; <test> with <with> }`
 		case g.IntN(3) == 0:
 			rule = class + ` if { <body> }`
 		}

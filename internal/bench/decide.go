@@ -68,9 +68,12 @@ func ruleShapes() []ruleShape {
 		{name: "every one of 200 records", records: 200, rules: others + `
 			modest if every line in object.get(input.args, "lines", []) { line.price < 9990 }
 			deny contains "a costly line" if not modest`},
-		{name: "200 records to a function", records: 200, alsoConverting: true, rules: others + `
+		{name: "200 records to a function", records: 200, rules: others + `
 			opening(lines) := lines[0].qty
 			deny contains "a large first line" if opening(input.args.lines) > 40`},
+		{name: "200 records as a rule's value", records: 200, rules: others + `
+			lines := object.get(input.args, "lines", [])
+			deny contains "a long order" if { lines; count(lines) > input.args.cents }`},
 		{name: "a lookup in 1,000 rows of data", data: `{"users": [` + repeat(1000, ",", `{"id": "user_%[1]d", "limit": 1%[1]d}`) + `]}`, rules: others + `
 			deny contains "over the limit" if {
 				some user in data.users
@@ -103,8 +106,23 @@ func ruleShapes() []ruleShape {
 			allow contains "routine" if not round_sum
 			require_approval contains "a round sum" if round_sum
 			deny contains "a system path" if { startswith(input.args.path, "/etc/"); not round_sum }`},
-		{name: "not compiled, 1 record of 200", records: 200, alsoConverting: true, rules: others + `
+		{name: "not compiled, 1 record of 200", records: 200, rules: others + `
 			deny contains "a rounded line" if input.args.lines[199].qty in {10.0, 20.0}`},
+		{name: "not compiled, a loop over 200", records: 200, rules: others + `
+			deny contains line.sku if {
+				some line in input.args.lines
+				line.qty in {10.0, 20.0}
+			}`},
+		{name: "not compiled (with), 200 records", records: 200, rules: others + `
+			long if count(input.args.lines) > input.args.cents
+			deny contains "a long order" if long with input.args.cents as input.args.cents / 10`},
+		{name: "a walk over 200 records", records: 200, alsoConverting: true, rules: others + `
+			deny contains "a withdrawn product" if walk(input.args, [_, "SKU-7"])`},
+		{name: "200 records to a built-in", records: 200, alsoConverting: true, rules: others + `
+			deny contains line.sku if {
+				some line in array.slice(input.args.lines, 0, 3)
+				line.qty > 48
+			}`},
 	}
 }
 

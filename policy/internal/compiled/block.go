@@ -45,13 +45,12 @@ func (s steps) run(r *run) flow {
 // A compiler turns one plan into a Program.
 type compiler struct {
 	*Program
-	policy    *ast.Compiler
-	wanted    []ast.Ref
-	plan      *ir.Policy
-	groupings map[place]bool
-	byName    map[string]*function
-	memos     int        // the functions and comprehensions that remember their values
-	reads     []ir.Local // of the statements compiled so far
+	policy *ast.Compiler
+	plan   *ir.Policy
+	findings
+	byName   map[string]*ir.Func
+	variants map[*ir.Func][]*function
+	memos    int // the functions and comprehensions that remember their values
 	// Indexes of constant collections, which rules share.
 	sets   map[*ast.Array]ast.Set
 	tables map[tableKey]*atomic.Pointer[table]
@@ -66,7 +65,7 @@ func next(counter *int) int {
 // A block is a block of the plan while it is compiled.
 type block struct {
 	*compiler
-	function *function
+	function *draft
 	locals   map[ir.Local]*operand
 	depth    int  // of loops
 	grouping bool // it is within a grouping comprehension
@@ -127,7 +126,7 @@ func (b *block) statement(stmt ir.Stmt) {
 		if f := b.byName[s.Func]; f != nil {
 			b.locals[s.Result] = b.callFunction(f, s.Args[2:]) // after input and data
 		} else {
-			b.locals[s.Result] = b.callBuiltin(s.Func, s.Args)
+			b.locals[s.Result] = b.callBuiltin(s)
 		}
 
 	// Collections.
@@ -145,7 +144,7 @@ func (b *block) statement(stmt ir.Stmt) {
 
 	// Assignments.
 	case *ir.ResetLocalStmt:
-		register := next(&b.registers)
+		register := b.register()
 		b.locals[s.Target] = b.variable(register)
 		b.set(register, func(*run) *ast.Term { return nil })
 	case *ir.AssignVarStmt:
@@ -155,10 +154,10 @@ func (b *block) statement(stmt ir.Stmt) {
 
 	// Conditions.
 	case *ir.EqualStmt:
-		x, y := b.operand(s.A).get, b.operand(s.B).get
+		x, y := compared(b.operand(s.A), b.operand(s.B))
 		b.add(func(r *run) flow { return proceedIf(x(r).Equal(y(r))) })
 	case *ir.NotEqualStmt:
-		x, y := b.operand(s.A).get, b.operand(s.B).get
+		x, y := compared(b.operand(s.A), b.operand(s.B))
 		b.add(func(r *run) flow { return proceedIf(!x(r).Equal(y(r))) })
 	case *ir.IsDefinedStmt:
 		source := b.local(s.Source).get

@@ -1,6 +1,7 @@
 package compiled
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
@@ -27,10 +28,11 @@ var quick = append([]string{"startswith", "endswith", "plus"}, typeTests...)
 var typeTests = []string{"is_string", "is_number", "is_boolean", "is_null", "is_array", "is_set", "is_object", "type_name"}
 
 // callBuiltin compiles a call of one of OPA's built-ins.
-func (b *block) callBuiltin(name string, args []ir.Operand) *operand {
+func (b *block) callBuiltin(stmt *ir.CallStmt) *operand {
+	name, args := stmt.Func, stmt.Args
 	values := b.getters(args)
 	if holds := comparisons[name]; holds != nil {
-		x, y := values[0], values[1]
+		x, y := compared(b.operand(args[0]), b.operand(args[1]))
 		return b.compute(func(r *run) *ast.Term { return boolean(holds(x(r).Value.Compare(y(r).Value))) })
 	}
 	b.function.calls = true
@@ -38,7 +40,7 @@ func (b *block) callBuiltin(name string, args []ir.Operand) *operand {
 	case ast.NowNanos.Name:
 		return b.compute(func(r *run) *ast.Term { return ast.InternedTerm(r.now.UnixNano()) })
 	case ast.WalkBuiltin.Name:
-		return b.compute(walk(values[0]))
+		return b.walk(stmt)
 	}
 	if slices.Contains(typeTests, name) {
 		values[0] = b.operand(args[0]).kind()
@@ -106,27 +108,31 @@ func (b *block) memberOr(object *inputRef, key ast.String, otherwise, call gette
 		}
 		return proceedIf(r.chosen[choice].found)
 	})
-	result := (&inputRef{member.path, func(r *run) *part { return r.chosen[choice] }}).operand()
+	once := b.depth == 0 && len(b.function.params) == 0
+	result := (&inputRef{path: member.path, steady: once, part: func(r *run) *part { return r.chosen[choice] }}).operand()
 	result.depth = b.depth
 	return result
 }
 
-// walk returns all that the built-in of that name yields, as the plan expects.
-func walk(value getter) getter {
-	builtin := topdown.GetBuiltin(ast.WalkBuiltin.Name)
-	return func(r *run) *ast.Term {
-		var pairs []*ast.Term
-		err := builtin(r.builtins, []*ast.Term{value(r)}, func(pair *ast.Term) error {
-			r.tick()
-			pairs = append(pairs, pair)
+// walk compiles a call of the built-in of that name. The plan goes through a list of all
+// that it yields, which is never made.
+func (b *block) walk(call *ir.CallStmt) *operand {
+	builtin, value := topdown.GetBuiltin(call.Func), b.compute(b.operand(call.Args[0]).get).get
+	var pattern []*ast.Term
+	if b.pathless[b.placeOf(call)] { // it then makes no paths, and yields one pair that it keeps changing
+		pattern = append(pattern, ast.ArrayTerm(ast.VarTerm(ast.WildcardPrefix), ast.VarTerm("value")))
+	}
+	return &operand{stream: func(r *run, visit func(row) bool) {
+		_ = builtin(r.builtins, append([]*ast.Term{value(r)}, pattern...), func(pair *ast.Term) error {
+			if !visit(row{member: pair}) {
+				return errEnough // the only error that it returns
+			}
 			return nil
 		})
-		if err != nil {
-			panic(err)
-		}
-		return ast.ArrayTerm(pairs...)
-	}
+	}}
 }
+
+var errEnough = errors.New("the loop has ended")
 
 func builtinCall(name string, values []getter) getter {
 	declared, builtin := ast.BuiltinMap[name], topdown.GetBuiltin(name)

@@ -62,10 +62,10 @@ func (l *literal) operand() *operand {
 
 func (b *block) comprehension(maker ir.Stmt, body []ir.Stmt) {
 	target, empty := made(maker)
-	register := next(&b.registers)
+	register := b.register()
 	inner := b.inner()
 	inner.locals[target] = b.variable(register)
-	groups, before := b.groupings[b.placeOf(maker)], len(b.reads)
+	groups, before := b.groupings[b.placeOf(maker)], len(b.function.reads)
 	inner.grouping = b.grouping || groups
 	inner.statements(body)
 	fill := inner.steps
@@ -79,7 +79,7 @@ func (b *block) comprehension(maker ir.Stmt, body []ir.Stmt) {
 		return r.registers[register]
 	}
 	if groups {
-		value = b.oncePerGroup(value, b.reads[before:])
+		value = b.oncePerGroup(value, b.function.reads[before:])
 	}
 	b.locals[target] = b.compute(value)
 }

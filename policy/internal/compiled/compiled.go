@@ -27,6 +27,7 @@ import (
 	"time"
 
 	"github.com/open-policy-agent/opa/v1/ast"
+	"github.com/open-policy-agent/opa/v1/ir"
 	"github.com/open-policy-agent/opa/v1/metrics"
 	"github.com/open-policy-agent/opa/v1/topdown"
 )
@@ -35,7 +36,7 @@ import (
 type Program struct {
 	rules        []*function
 	data         *ast.Term
-	input        *path
+	input        *inputRef
 	capabilities *ast.Capabilities
 	// How many of each a run needs. Rego has no recursion, so every function
 	// has registers of its own and there is no stack.
@@ -51,16 +52,20 @@ func Compile(policy *ast.Compiler, rules []ast.Ref, data ast.Value) (_ *Program,
 	if !tidy(data) {
 		refuse("a number in the data that has a shorter spelling")
 	}
-	p := &Program{rules: make([]*function, len(rules)), data: ast.NewTerm(data), input: new(path), capabilities: policy.Capabilities()}
+	p := &Program{rules: make([]*function, len(rules)), data: ast.NewTerm(data), capabilities: policy.Capabilities()}
+	p.input = &inputRef{path: new(path), steady: true, part: func(r *run) *part { return &r.root }}
 	c := compiler{
-		Program: p, policy: policy, wanted: rules, groupings: vet(policy, rules),
-		byName: map[string]*function{}, sets: map[*ast.Array]ast.Set{}, tables: map[tableKey]*atomic.Pointer[table]{},
+		Program: p, policy: policy, findings: vet(policy, rules), byName: map[string]*ir.Func{}, variants: map[*ir.Func][]*function{},
+		sets: map[*ast.Array]ast.Set{}, tables: map[tableKey]*atomic.Pointer[table]{},
 	}
 	if c.plan, err = planOf(policy, rules); err != nil {
 		return nil, err
 	}
 	for _, planned := range c.plan.Funcs.Funcs { // a function comes after those it calls
-		c.byName[planned.Name] = c.function(planned)
+		c.byName[planned.Name] = planned
+		if i := slices.IndexFunc(rules, func(rule ast.Ref) bool { return rule.Equal(nameOf(planned)) }); i >= 0 {
+			p.rules[i] = c.variant(planned, nil)
+		}
 	}
 	if i := slices.Index(p.rules, nil); i >= 0 {
 		return nil, fmt.Errorf("%v is not a rule", rules[i])
@@ -139,7 +144,7 @@ func newRun(p *Program) *run {
 		passes: make([]pass, p.loops), chosen: make([]*part, p.choices),
 	}
 	r.builtins = topdown.BuiltinContext{Metrics: metrics.NoOp(), Cancel: r, Capabilities: p.capabilities}
-	r.values = func(rule int) *ast.Term { return p.rules[rule].value(r) }
+	r.values = func(rule int) *ast.Term { return p.rules[rule].read(r, p.rules[rule].value(r)) }
 	r.receive = func(output *ast.Term) error {
 		r.output = output
 		return nil

@@ -1,19 +1,24 @@
 package compiled
 
 import (
-	"slices"
-
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/ir"
 )
 
 // A function is all the definitions of one rule or Rego function.
+//
+// Converting a list in the input costs more than most decisions, and passing it on should
+// not. So a Rego function is compiled again for the places in the input that it is called
+// with, and a value that is such a place stays there.
 type function struct {
 	id     int
-	memo   *ast.Term // the start of its keys for [run.remember]
-	params []int     // registers
-	result int       // a register
-	empty  *ast.Term // what a rule that builds a set or an object starts from
+	memo   *ast.Term   // the start of its keys for [run.remember]
+	given  []*inputRef // for each argument, the steady place that it always is, or nil
+	params []int       // registers, for the others
+	result int         // a register
+	source *inputRef   // where the value is, when the result is [atSource]
+	alias  *inputRef   // if it has a source: its value as a part, wherever that is
+	empty  *ast.Term   // what a rule that builds a set or an object starts from
 	bodies map[*ast.Rule]steps
 
 	index ast.RuleIndex
@@ -28,51 +33,71 @@ type call struct {
 	done      bool // it has been computed
 	firstOnly bool // every body has the same value, so the first match settles it
 	matched   bool // the latest body gave a value
+
+	part *part // its value, if that is not at its source
 }
 
-func (c *compiler) function(planned *ir.Func) *function {
+// A draft is a function while it is compiled.
+type draft struct {
+	*function
+	reads   []ir.Local // of the statements compiled so far
+	scratch []int      // registers, which each body uses in its turn
+	used    int        // of those, by the body in hand
+}
+
+func (b *block) register() int {
+	d := b.function
+	if d.used == len(d.scratch) {
+		d.scratch = append(d.scratch, next(&b.registers))
+	}
+	return d.scratch[next(&d.used)]
+}
+
+func nameOf(planned *ir.Func) ast.Ref {
 	name := ast.DefaultRootRef.Copy()
 	for _, key := range planned.Path[1:] {
 		name = append(name, ast.StringTerm(key))
 	}
-	node := c.policy.RuleTree.Find(name)
-	f := &function{id: next(&c.functions), result: next(&c.registers), index: node.Index, bodies: map[*ast.Rule]steps{}}
+	return name
+}
+
+func (c *compiler) function(planned *ir.Func, given []*inputRef) *function {
+	node := c.policy.RuleTree.Find(nameOf(planned))
+	f := &function{id: next(&c.functions), given: given, result: next(&c.registers), index: node.Index, bodies: map[*ast.Rule]steps{}}
 	f.memo = ast.InternedTerm(next(&c.memos))
-	if i := slices.IndexFunc(c.wanted, func(rule ast.Ref) bool { return rule.Equal(name) }); i >= 0 {
-		c.rules[i] = f
-	}
 	var asked probe
 	if answer, err := f.index.Lookup(&asked); err == nil && !asked {
 		f.fixed = answer
 	}
 
-	outer := block{compiler: c, function: f, locals: map[ir.Local]*operand{
-		ir.Input: (&inputRef{c.input, func(r *run) *part { return &r.root }}).operand(),
+	bodies := map[place][]ir.Stmt{}
+	c.findBodies(planned.Blocks, bodies)
+	d := &draft{function: f}
+	outer := block{compiler: c, function: d, locals: map[ir.Local]*operand{
+		ir.Input: c.input.operand(),
 		ir.Data:  stored(constant(c.data)),
 	}}
-	for _, param := range planned.Params[2:] { // after input and data
+	for i, param := range planned.Params[2:] { // after input and data
+		if given[i] != nil {
+			outer.locals[param] = given[i].operand()
+			continue
+		}
 		f.params = append(f.params, next(&c.registers))
 		outer.locals[param] = outer.held(f.params[len(f.params)-1])
 	}
 	if _, f.empty = made(planned.Blocks[0].Stmts[0]); f.empty != nil {
 		outer.locals[planned.Return] = outer.variable(f.result)
 	}
-
-	bodies := map[place][]ir.Stmt{}
-	c.findBodies(planned.Blocks, bodies)
-	first, last := c.registers, c.registers
 	for _, rule := range node.Values {
 		for ; rule != nil; rule = rule.Else {
 			body, ok := bodies[placeOf(rule.Head.Location)]
 			if !ok {
 				refuse("a rule that the plan leaves out")
 			}
-			c.registers = first // one body runs at a time
+			d.used = 0
 			f.bodies[rule] = outer.nested(body)
-			last = max(last, c.registers)
 		}
 	}
-	c.registers = last
 	return f
 }
 
@@ -140,13 +165,16 @@ func (f *function) compute(r *run) *ast.Term {
 
 // yield compiles the end of a body of a rule with a single value.
 func (b *block) yield(source ir.Operand) {
-	f := b.function
-	value := b.operand(source).get
+	f, yielded := b.function.function, b.operand(source)
+	if f.keepsAt(yielded.steady()) {
+		yielded = constant(atSource)
+	}
+	value := yielded.get
 	b.add(func(r *run) flow {
 		state, result := &r.calls[f.id], &r.registers[f.result]
 		if v := value(r); *result == nil {
 			*result = v
-		} else if !v.Equal(*result) {
+		} else if !f.read(r, v).Equal(f.read(r, *result)) {
 			panic(errConflict)
 		}
 		if state.matched = true; state.firstOnly {
@@ -154,57 +182,4 @@ func (b *block) yield(source ir.Operand) {
 		}
 		return proceed
 	})
-}
-
-// value returns the value of a rule, which a run computes once.
-func (f *function) value(r *run) *ast.Term {
-	if state := &r.calls[f.id]; !state.done {
-		f.compute(r)
-		state.done = true
-	}
-	return r.registers[f.result]
-}
-
-// apply returns the value of a function for some arguments. From its second call
-// on, one that may be costly remembers its values.
-func (f *function) apply(r *run, args []getter) *ast.Term {
-	for i, param := range f.params {
-		r.registers[param] = args[i](r)
-	}
-	if state := &r.calls[f.id]; !state.done || !f.loops && !f.calls {
-		state.done = true
-		return f.compute(r)
-	}
-	key := append(make(ast.Ref, 0, 1+len(args)), f.memo)
-	for _, param := range f.params {
-		key = append(key, r.registers[param])
-	}
-	return r.remember(key, f.compute)
-}
-
-// vetResult refuses a call such as f(x, 2), which gives the result that it expects.
-// The interpreter passes over the bodies with another result, and so can reach an
-// else or a default that the plan does not.
-func (c *compiler) vetResult(call *ir.CallStmt, following ir.Stmt) {
-	if f := c.byName[call.Func]; f == nil || len(f.params) == 0 {
-		return
-	}
-	switch following.(type) {
-	case *ir.AssignVarStmt, *ir.NotEqualStmt: // it is named, or tested for false
-	default:
-		refuse("a call with its result among the arguments")
-	}
-}
-
-// callFunction compiles the use of a rule, or the call of a Rego function.
-func (b *block) callFunction(f *function, args []ir.Operand) *operand {
-	b.function.loops = b.function.loops || f.loops
-	if len(args) == 0 {
-		result := b.compute(f.value)
-		result.enumerated = f.empty != nil && f.loops
-		return result
-	}
-	b.function.calls = true
-	values := b.getters(args)
-	return b.compute(func(r *run) *ast.Term { return f.apply(r, values) })
 }

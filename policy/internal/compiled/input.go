@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/open-policy-agent/opa/v1/ast"
+	"github.com/open-policy-agent/opa/v1/util"
 )
 
 // An Input is the input document. Its values are those that
@@ -45,20 +46,28 @@ type part struct {
 	list   []any
 	term   *ast.Term
 
-	children []part // by path index
-	items    []part // of list
-	rows     []row  // its members, once a loop has asked
+	children []part  // by path index
+	items    []*part // of list, as they are asked for
+	rows     []row   // the members of anything else, once a loop has asked
 }
 
 // An inputRef is a path, and the way to its part in a run.
 type inputRef struct {
 	*path
-	part func(*run) *part
+	part    func(*run) *part
+	steady  bool // no loop or argument changes the part during a run
+	members map[ast.String]*inputRef
 }
 
 func (in *inputRef) member(name ast.String) *inputRef {
-	at := in.child(name)
-	return &inputRef{at, func(r *run) *part { return r.child(in.part(r), in.path, at) }}
+	if in.members == nil {
+		in.members = map[ast.String]*inputRef{}
+	}
+	if in.members[name] == nil {
+		at := in.child(name)
+		in.members[name] = &inputRef{path: at, steady: in.steady, part: func(r *run) *part { return r.child(in.part(r), in.path, at) }}
+	}
+	return in.members[name]
 }
 
 func (in *inputRef) operand() *operand {
@@ -105,7 +114,10 @@ func (p *part) hold(value any, found bool) {
 			panic(errUntidy)
 		}
 	case []any:
-		if p.list = v; !p.checked && (v == nil || slices.ContainsFunc(v, func(item any) bool { return notObject(item) && !tidy(item) })) {
+		p.list = v
+		if !slices.ContainsFunc(v, isObject) {
+			p.check(value)
+		} else if !p.checked && slices.ContainsFunc(v, func(item any) bool { return !isObject(item) && !tidy(item) }) {
 			panic(errUntidy)
 		}
 	default:
@@ -114,9 +126,9 @@ func (p *part) hold(value any, found bool) {
 	}
 }
 
-func notObject(value any) bool {
+func isObject(value any) bool {
 	_, ok := value.(map[string]any)
-	return !ok
+	return ok
 }
 
 func (p *part) check(value any) {
@@ -142,36 +154,37 @@ func (r *run) read(p *part) *ast.Term {
 	return p.term
 }
 
-// rows returns the members of a part, each as a part of its own.
-func (r *run) rows(p *part) []row {
-	switch {
-	case p.rows != nil:
-	case p.list != nil:
-		p.check(p.list) // a join passes over rows that the interpreter reads
-		p.rows = make([]row, len(p.list))
+// each visits the members of a part, each as a part of its own, until visit returns false.
+func (r *run) each(p *part, visit func(row) bool) {
+	if p.list != nil {
 		for i := range p.list {
-			p.rows[i] = row{index: i, item: r.item(p, i)}
+			if !visit(row{index: i, item: r.item(p, i)}) {
+				break
+			}
 		}
-	default:
+		return
+	}
+	if p.rows == nil {
 		for row := range rowsOf(r.read(p).Value) {
 			row.item = r.partOf(row.member)
 			p.rows = append(p.rows, row)
 		}
 	}
-	return p.rows
+	slices.Values(p.rows)(visit)
 }
 
 // item returns the part for one item of a list.
 func (r *run) item(p *part, i int) *part {
 	if p.items == nil {
-		p.items = r.newParts(len(p.list))
+		p.items = make([]*part, len(p.list))
 	}
-	item := &p.items[i]
-	if !item.found {
+	if p.items[i] == nil {
+		item := &r.newParts(1)[0]
 		item.checked = p.checked
 		item.hold(p.list[i], true)
+		p.items[i] = item
 	}
-	return item
+	return p.items[i]
 }
 
 // dot returns a member of a part, or nil. Of a list it converts only that item.
@@ -212,7 +225,7 @@ func (r *run) outline(p *part) *ast.Term {
 	switch {
 	case p.term == nil && p.object != nil:
 		return ast.NewTerm(ast.LazyObject(p.object))
-	case p.term == nil && p.list != nil && !slices.ContainsFunc(p.list, notObject):
+	case p.term == nil && p.list != nil && util.Every(p.list, isObject):
 		record := ast.NewTerm(ast.NullValue)
 		list := ast.ArrayTerm(slices.Repeat([]*ast.Term{record}, len(p.list))...)
 		record.Value = unread{} // only now, since making the list hashes its items
@@ -221,8 +234,8 @@ func (r *run) outline(p *part) *ast.Term {
 	return r.read(p)
 }
 
-// unread stands for a record. An index that looks into it panics, which leaves the
-// call to the interpreter.
+// unread stands for a record. An index that looks into it or hashes it panics, which
+// leaves the call to the interpreter.
 type unread struct{ ast.Object }
 
 // Resolve gives a rule index the value of an argument, or of a reference into
@@ -232,7 +245,7 @@ func (r *run) Resolve(ref ast.Ref) (ast.Value, error) {
 	keys, get := ref[1:], dot
 	switch ref[0].Value.(ast.Var) {
 	case "input":
-		p, at := &r.root, r.program.input
+		p, at := &r.root, r.program.input.path
 		for ; len(keys) > 0; keys = keys[1:] {
 			name, named := keys[0].Value.(ast.String)
 			child := at.children[name]
@@ -251,7 +264,7 @@ func (r *run) Resolve(ref ast.Ref) (ast.Value, error) {
 		term, get = r.program.data, dotData
 	default:
 		i, _ := keys[0].Value.(ast.Number).Int()
-		term, keys = r.registers[r.asking.params[i]], nil // the interpreter follows no further keys either
+		term, keys = r.asking.argument(r, i), nil // the interpreter follows no further keys either
 	}
 	for ; term != nil && len(keys) > 0; keys = keys[1:] {
 		term = get(term, keys[0])

@@ -68,7 +68,7 @@ func (b *block) loop(s *ir.ScanStmt) {
 		if in.each == nil {
 			in.each = new(path)
 		}
-		member = (&inputRef{in.each, func(r *run) *part { return r.passes[l.id].item }}).operand()
+		member = (&inputRef{path: in.each, part: func(r *run) *part { return r.passes[l.id].item }}).operand()
 	}
 	inner := b.inner()
 	inner.depth++
@@ -110,11 +110,14 @@ func (l *loop) run(r *run) flow {
 }
 
 func (l *loop) each(r *run, visit func(row) bool) {
-	if in := l.source.input; in != nil {
-		slices.Values(r.rows(in.part(r)))(visit)
-		return
+	switch source := l.source; {
+	case source.stream != nil:
+		source.stream(r, visit)
+	case source.input != nil:
+		r.each(source.input.part(r), visit)
+	default:
+		rowsOf(source.get(r).Value)(visit)
 	}
-	rowsOf(l.source.get(r).Value)(visit)
 }
 
 // A join is a loop that begins by comparing a field of each member with a value
@@ -142,6 +145,9 @@ type tableKey struct {
 // findJoin compiles the statements at the start of a loop, for as long as they
 // may be those of a join. It returns the join, or nil, and the other statements.
 func (b *block) findJoin(source, member *operand, stmts []ir.Stmt) (*join, []ir.Stmt) {
+	if source.stream != nil {
+		return nil, stmts
+	}
 	j := new(join)
 	outside := func(o *operand) bool { return o.origin().depth < b.depth }
 	for i, stmt := range stmts {
@@ -226,6 +232,11 @@ func (l *loop) table(r *run) table {
 }
 
 func (l *loop) tabulate(r *run) table {
+	if in := l.source.input; in != nil {
+		if p := in.part(r); p.list != nil {
+			p.check(p.list) // a join passes over rows that the interpreter reads
+		}
+	}
 	t := table{}
 	l.each(r, func(row row) bool {
 		r.passes[l.id].row = row

@@ -21,6 +21,8 @@ type operand struct {
 	literal  *literal // if its members are still being listed
 	rebuilt  bool     // get builds it anew each time
 
+	stream func(*run, func(row) bool) // in place of get, if it can only be looped over
+
 	register int
 	variable bool // steps may change the register
 	depth    int  // how many loops are around the step that sets it
@@ -56,7 +58,7 @@ func (b *block) variable(register int) *operand {
 // compute adds a step that keeps a value in a new register, or leaves the block
 // if there is none.
 func (b *block) compute(value getter) *operand {
-	register := next(&b.registers)
+	register := b.register()
 	b.add(func(r *run) flow {
 		v := value(r)
 		r.registers[register] = v
@@ -80,7 +82,7 @@ func (b *block) local(local ir.Local) *operand {
 	if o == nil { // the planner lets a variable of one "every" leak into the next
 		refuse("a variable that the plan reads outside its scope")
 	}
-	if b.reads = append(b.reads, local); o.literal != nil {
+	if b.function.reads = append(b.function.reads, local); o.literal != nil {
 		*o = *o.literal.operand()
 	}
 	return o
@@ -135,6 +137,14 @@ func (o *operand) name() (name ast.String, named bool) {
 	return name, named
 }
 
+// steady returns the place in the input that o is, if that has one value throughout a run.
+func (o *operand) steady() *inputRef {
+	if o.input == nil || !o.input.steady {
+		return nil
+	}
+	return o.input
+}
+
 // kind returns a getter for a value of o's type, which spares converting the input's.
 func (o *operand) kind() getter {
 	if o.input == nil {
@@ -146,9 +156,22 @@ func (o *operand) kind() getter {
 			return emptyArray
 		case p.object != nil:
 			return emptyObject
+		default:
+			return r.read(p)
 		}
-		return o.get(r)
 	}
+}
+
+// compared returns getters for two operands that are only compared. Against a scalar,
+// a collection's type is all that counts.
+func compared(x, y *operand) (getter, getter) {
+	switch {
+	case y.constant != nil && ast.IsScalar(y.constant.Value):
+		return x.kind(), y.get
+	case x.constant != nil && ast.IsScalar(x.constant.Value):
+		return x.get, y.kind()
+	}
+	return x.get, y.get
 }
 
 // origin returns the operand that o is a member of by constant keys, or o itself.

@@ -9,19 +9,24 @@ import (
 // A vetter reads the source for the shapes that the plan no longer shows, and in
 // which it parts from the interpreter.
 type vetter struct {
-	policy    *ast.Compiler
-	seen      map[*ast.TreeNode]bool
-	groupings map[place]bool
+	findings
+	policy *ast.Compiler
+	seen   map[*ast.TreeNode]bool
 }
 
-// vet refuses those shapes in rules and all that they use. It returns the places
-// of the comprehensions that the interpreter computes for all their keys at once.
-func vet(policy *ast.Compiler, rules []ast.Ref) (groupings map[place]bool) {
-	v := vetter{policy, map[*ast.TreeNode]bool{}, map[place]bool{}}
+// findings are the places where the interpreter takes a short cut.
+type findings struct {
+	groupings map[place]bool // comprehensions that it computes for all their keys at once
+	pathless  map[place]bool // calls such as walk(x, [_, value])
+}
+
+// vet refuses those shapes in rules and all that they use.
+func vet(policy *ast.Compiler, rules []ast.Ref) findings {
+	v := vetter{findings{map[place]bool{}, map[place]bool{}}, policy, map[*ast.TreeNode]bool{}}
 	for _, rule := range rules {
 		v.ref(rule)
 	}
-	return v.groupings
+	return v.findings
 }
 
 func (v *vetter) walk(x any) { ast.NewGenericVisitor(v.visit).Walk(x) }
@@ -67,6 +72,9 @@ func (v *vetter) expr(expr *ast.Expr) (done bool) {
 	if ast.BuiltinMap[operator] == nil || expr.IsEquality() {
 		return false
 	}
+	if operator == ast.WalkBuiltin.Name {
+		v.callOfWalk(expr)
+	}
 	for i, operand := range expr.Operands() {
 		switch value := operand.Value.(type) {
 		case ast.Set: // a built-in gets it with its members filled in
@@ -80,6 +88,18 @@ func (v *vetter) expr(expr *ast.Expr) (done bool) {
 		}
 	}
 	return true
+}
+
+func (v *vetter) callOfWalk(expr *ast.Expr) {
+	output, at := expr.Operand(1), placeOf(expr.Location)
+	if _, twice := v.pathless[at]; twice || output == nil {
+		refuse("a walk that names no result, or shares its place")
+	}
+	var path ast.Var
+	if pair, ok := output.Value.(*ast.Array); ok && pair.Len() == 2 {
+		path, _ = pair.Elem(0).Value.(ast.Var)
+	}
+	v.pathless[at] = path.IsWildcard()
 }
 
 // numeric are the operators to which the spelling of a number makes no difference.
