@@ -154,8 +154,8 @@ func serveAsset(w http.ResponseWriter, r *http.Request) {
 }
 
 func asset(name string) ([]byte, error) {
-	if strings.HasPrefix(name, "views.") {
-		return fs.ReadFile(views.FS, name)
+	if shared, err := fs.ReadFile(views.FS, name); err == nil {
+		return shared, nil
 	}
 	return fs.ReadFile(assets, "assets/"+name)
 }

@@ -46,7 +46,8 @@ func Report(w io.Writer, r io.Reader, trusted authority.Approvers) error {
 	if err != nil {
 		return err
 	}
-	style, script := inline("views.css", "console.css"), inline("views.js", "observatory.js", "report.js")
+	style := inline("views.css", "console.css")
+	script := inline("elements.js", "fields.js", "run.js", "observatory.js", "report.js")
 	_, err = fmt.Fprintf(w, reportPage, hashSource(style), hashSource(script), style, data, script)
 	return err
 }

@@ -1,10 +1,11 @@
 // The assistant, as the side panel and the DevTools panel both show it. Chats are kept in chrome.storage.local.
 
+import { badge, button, el } from "./elements.js";
 import { faultOf } from "./port.js";
 import { awaitAnswer, failure, fill, host, inspector } from "./surface.js";
-import { badge, button, el } from "./views.js";
 
-/** @import { Card, Run } from "./views.js" */
+/** @import { Card } from "./card.js" */
+/** @import { Run } from "./run.js" */
 /** @import { Fault } from "./port.js" */
 /**
  * @typedef {{id: string, origin: string, history?: {question: string, answer: string}[], turn?: {question: string}}} Conversation

@@ -1,10 +1,12 @@
 // The side panel's four modes.
 
+import { approvalCard } from "./card.js";
+import { badge, button, el, paged } from "./elements.js";
 import { faultOf } from "./port.js";
 import { awaitAnswer, failure, fill, host, inspector, labelled, select, ticked } from "./surface.js";
-import { approvalCard, badge, button, el, paged } from "./views.js";
 
-/** @import { Card, Run } from "./views.js" */
+/** @import { Card } from "./card.js" */
+/** @import { Run } from "./run.js" */
 /** @import { Fault } from "./port.js" */
 /** @import { Tool } from "./surface.js" */
 /**

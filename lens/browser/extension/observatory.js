@@ -1,11 +1,12 @@
 // The DevTools panel, bound to the inspected tab.
 
 import { Assistant } from "./chat.js";
+import { button, el, emptyState } from "./elements.js";
 import { faultOf } from "./port.js";
+import { summaryCards, timeline } from "./run.js";
 import { byID, failure, fill, host, labelled, select, start } from "./surface.js";
-import { button, el, emptyState, summaryCards, timeline } from "./views.js";
 
-/** @import { Step, Summary } from "./views.js" */
+/** @import { Step, Summary } from "./run.js" */
 /** @import { Model, Status } from "./surface.js" */
 /** @typedef {{steps: Step[]|null, summary: Summary, earlier: number, verified: boolean}} Observation */
 

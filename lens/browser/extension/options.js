@@ -1,9 +1,9 @@
+import { button, el, when } from "./elements.js";
 import { faultOf } from "./port.js";
 import { changeSettings, loadSettings, onSettings } from "./settings.js";
 import { byID, failure, fill, host, labelled, modelBadge, picker, start, ticked } from "./surface.js";
-import { button, el, when } from "./views.js";
 
-/** @import { Child } from "./views.js" */
+/** @import { Child } from "./elements.js" */
 /** @import { Settings } from "./settings.js" */
 /** @import { Model, Status, Tool } from "./surface.js" */
 

@@ -1,10 +1,10 @@
 // The side panel, on whichever tab of its window is active.
 
 import { Assistant } from "./chat.js";
+import { button, el, emptyState, when } from "./elements.js";
 import { act, COMMANDS, explore, govern, understand } from "./modes.js";
 import { changeSettings, loadSettings, onSettings } from "./settings.js";
 import { byID, fill, host, modelBadge, picker, siteOffer, start } from "./surface.js";
-import { button, el, emptyState, when } from "./views.js";
 
 /** @import { Mode, Page } from "./modes.js" */
 /** @import { Settings } from "./settings.js" */

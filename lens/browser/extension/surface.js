@@ -1,10 +1,14 @@
 // What the three surfaces share: the way to the host, and a few views.
 
+import { approvalCard, tick } from "./card.js";
+import { button, el, problem } from "./elements.js";
 import { fault, Peer } from "./port.js";
+import { runView } from "./run.js";
 import { changeSettings, loadSettings, onSettings } from "./settings.js";
-import { approvalCard, button, el, problem, runView, tick } from "./views.js";
 
-/** @import { Card, Child, Run } from "./views.js" */
+/** @import { Card } from "./card.js" */
+/** @import { Child } from "./elements.js" */
+/** @import { Run } from "./run.js" */
 /** @import { Fault } from "./port.js" */
 /**
  * @typedef {{name: string, provider: string, model?: string, boundary: string, error?: Fault,

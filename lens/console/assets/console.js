@@ -1,15 +1,16 @@
 // The console's page: which view the address asks for.
 
 import { ask, call, linked } from "./api.js";
+import { tick } from "./card.js";
+import { button, el, emptyState, problem } from "./elements.js";
 import { alike, cardOf, follow, inbox } from "./inbox.js";
 import { fileView, heading, listenToKeys, present, REFRESH_MS, route, runList, runPage } from "./observatory.js";
-import { button, el, emptyState, problem, tick } from "./views.js";
 
-/** @typedef {{run: import("./views.js").Run, request?: import("./inbox.js").Item}} StoredRun */
+/** @typedef {{run: import("./run.js").Run, request?: import("./inbox.js").Item}} StoredRun */
 
 const UNFINISHED = [null, "awaiting-approval", "approved", "allowed", "running", "outcome-unknown"];
 
-/** @type {{name: string, runs: import("./views.js").Run[]}|undefined} */
+/** @type {{name: string, runs: import("./run.js").Run[]}|undefined} */
 let opened;
 let state = "";
 let visit = 0;

@@ -2,11 +2,12 @@
 // Approve does not slide under the pointer. When cards must move, their buttons ignore the pointer for a moment.
 
 import { ask, Locked } from "./api.js";
+import { approvalCard } from "./card.js";
+import { button, el, emptyState } from "./elements.js";
 import { heading } from "./observatory.js";
-import { approvalCard, button, el, emptyState } from "./views.js";
 
 /**
- * @typedef {{card: import("./views.js").Card, stamp: string, editable: boolean, note?: string}} Item
+ * @typedef {{card: import("./card.js").Card, stamp: string, editable: boolean, note?: string}} Item
  * @typedef {{items: Item[]|null, gone: string[]|null, more: boolean, readOnly: boolean}} News
  */
 
@@ -54,7 +55,7 @@ export const inbox = el("div", "stack narrow", heading("Approvals", clear), bann
 export function cardOf({ card, editable, note }, answered) {
 	/** @param {string} reply @param {Record<string, string>} body */
 	const send = async (reply, body) => answered(await ask(`requests/${card.id}/${reply}`, JSON.stringify(body)));
-	/** @type {import("./views.js").Actions} */
+	/** @type {import("./card.js").Actions} */
 	const actions = { link: (id) => `#/runs/${id}` };
 	if (!readOnly) {
 		actions.approve = (_, digest) => send("approve", { digest });

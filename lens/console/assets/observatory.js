@@ -1,11 +1,12 @@
 // The list of runs and a run's page, for the store, an opened file or a report.
 
-import { badge, button, duration, el, emptyState, problem, runView, when } from "./views.js";
+import { badge, button, duration, el, emptyState, problem, when } from "./elements.js";
+import { runView } from "./run.js";
 
 /**
- * @typedef {import("./views.js").Row & {verification?: import("./views.js").Verification}} ListedRun
- * @typedef {import("./views.js").Run} WholeRun
- * @typedef {import("./views.js").Child} Part
+ * @typedef {import("./run.js").Row & {verification?: import("./run.js").Verification}} ListedRun
+ * @typedef {import("./run.js").Run} WholeRun
+ * @typedef {import("./elements.js").Child} Part
  * @typedef {{rows: ListedRun[]|null, searched: number, newest?: string, next?: string}} RunPage
  * @typedef {(query: URLSearchParams) => Promise<RunPage>} Lister
  */

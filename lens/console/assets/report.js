@@ -2,7 +2,7 @@
 
 import { fileView, listenToKeys, present } from "./observatory.js";
 
-/** @type {import("./views.js").Run[]} */
+/** @type {import("./run.js").Run[]} */
 const reported = JSON.parse(document.getElementById("runs")?.textContent ?? "[]");
 const showReport = () => present(fileView("Trace report", reported, "#/runs"));
 

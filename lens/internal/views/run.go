@@ -86,7 +86,7 @@ type Step struct {
 	Raw      []string `json:"raw"` // its events, as an export has them
 }
 
-// RunOf returns the data of runView in views.js. It verifies the events, and checks
+// RunOf returns the data of runView in run.js. It verifies the events, and checks
 // the approvals that were used against the trusted keys, if there are any.
 func RunOf(events []trace.Event, trusted authority.Approvers) Run {
 	if len(events) == 0 {
@@ -107,7 +107,7 @@ func RunOf(events []trace.Event, trusted authority.Approvers) Run {
 	return run
 }
 
-// Timeline returns the data of timeline in views.js. The events may be of several runs.
+// Timeline returns the data of timeline in run.js. The events may be of several runs.
 func Timeline(events []trace.Event) []Step {
 	if len(events) == 0 {
 		return nil

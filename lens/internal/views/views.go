@@ -1,5 +1,5 @@
 // Package views holds the approval and trace views that the console, its report and the
-// extension share: views.js and views.css, and the data that they draw.
+// extension share: their scripts and style sheet, and the data that they draw.
 //
 // All that needs judgement is worked out here, and the page only shows it. JSON values
 // reach the page as text, since JavaScript would round a long number and so show the
@@ -20,9 +20,9 @@ import (
 	"github.com/ailens/ailens/trace"
 )
 
-// FS holds views.js and views.css.
+// FS holds the scripts and views.css.
 //
-//go:embed views.js views.css
+//go:embed *.js views.css
 var FS embed.FS
 
 // A Card is the whole of a request, for the person who answers it. Nothing is shortened.
@@ -48,7 +48,7 @@ type Card struct {
 	ReplacedBy string    `json:"replacedBy,omitempty"`
 }
 
-// CardOf returns the data of approvalCard in views.js.
+// CardOf returns the data of approvalCard in card.js.
 func CardOf(r authority.Request) Card {
 	c := Card{
 		ID: r.ID, State: r.State, Tool: r.Tool, Digest: r.Digest, Reasons: r.Reasons, Quorums: r.Quorums,
