@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -85,6 +86,11 @@ func TestWhoDecides(t *testing.T) {
 		{"a value in the input conflicts", "v := input.args.a\nv := input.args.b\nallow if v", `{"a":[1],"b":[2]}`, fails, onSecondTry},
 		{"a value in the input is repeated", "v := input.args.a\nv := [1]\nallow if v[0] == 1", `{"a":[1]}`, "allow", byClosures},
 		{"a walk without paths", `allow if [v | walk(input.args, [_, v])] == [[1, [2]], 1, [2], 2]`, `[1,[2]]`, "allow", byClosures},
+		{"a walk to a path", `allow if walk(input.args, [["a"], 1])`, `{"a":1}`, "allow", fromLoad},
+		{"a walk to a path in a variable", `allow if { path := ["a"]; walk(input.args, [path, 1]) }`, `{"a":1}`, "allow", fromLoad},
+		{"walks that name their paths alike", "allow if walk(input.args, [path, 1])\ndeny if walk(input.args, [path, 2])", `{"a":1}`, "allow", byClosures},
+		{"a walk for its paths", `allow if {path | walk(input.args, [path, 1])} == {["a"]}`, `{"a":1}`, "allow", byClosures},
+		{"a walk in a budget", "allow := true\n" + budget[:strings.Index(budget, "if")] + "if walk(input.args, [_, 1])", `{"n":1}`, "allow", byClosures},
 		{"a walk ends before an error", `allow if { walk(input.args, [_, n]); is_number(n); 1 / n }`, `[1,0]`, "allow", byClosures},
 		{"with", "mine if input.tool == \"a\"\nallow if mine with input.tool as \"a\"", `{}`, "allow", fromLoad},
 		{"with, in a test only", "allow if input.tool == \"t\"\ntest_it if allow with input.tool as \"t\"", `{}`, "allow", byClosures},
@@ -206,6 +212,29 @@ func TestRecordsAreNotConvertedWithoutNeed(t *testing.T) {
 	}
 }
 
+// The interpreter remembers a function's value for equal arguments, however they are spelled.
+func TestAValueLeftInTheInputHidesNoSpelling(t *testing.T) {
+	ours, reference := mustTwins(t, `id(x) := x
+		deny contains json.marshal(id(input.args.b).n) if is_object(id(input.args.a))`)
+	in := Input{Args: map[string]any{"a": map[string]any{"n": json.Number("1.0")}, "b": map[string]any{"n": json.Number("1")}}}
+	if got, want := ours.Decide(t.Context(), in), reference.Decide(t.Context(), in); !same(got, want) {
+		t.Errorf("got %v, want %v", got.Reasons, want.Reasons)
+	}
+}
+
+func TestAnIndexIsShownAListOnce(t *testing.T) {
+	p, _ := mustTwins(t, "past(i) if i >= count(input.args.rows)\nallow if { some i, _ in input.args.rows; past(i + 1) }")
+	const records = 2000
+	in := callWith(t, `{"rows":[`+strings.Repeat(`{},`, records-1)+`{}]}`)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	d := p.Decide(t.Context(), in)
+	runtime.ReadMemStats(&after)
+	if each := (after.TotalAlloc - before.TotalAlloc) / records; d.Class != Allow || each > 8*records { // the list takes 16 bytes a record
+		t.Errorf("%v (%v), after %d bytes for each record", d.Class, d.failure, each)
+	}
+}
+
 // Compiling each function for each of its places would take 2^40 steps.
 func TestFunctionsAreCompiledForFewPlaces(t *testing.T) {
 	rules := "allow if f0(input.args) == 1\nf40(x) := x"
@@ -238,11 +267,16 @@ func TestInputThatIsNotJSONFailsAlike(t *testing.T) {
 	}
 }
 
-func TestAnIndexThatLooksIntoRecords(t *testing.T) {
-	ours, reference := mustTwins(t, `allow contains "r" if { some x in input.args.rows; x.k == input.args.absent; data.limits[x] }`)
-	in := Input{Args: map[string]any{"rows": []any{map[string]any{"k": make(chan int)}}}}
-	if got := ours.Decide(t.Context(), in); got.failure == nil || !same(got, reference.Decide(t.Context(), in)) {
-		t.Errorf("%v (%v)", got.Class, got.failure)
+func TestRecordsThatOnlyTheInterpreterReads(t *testing.T) {
+	in := Input{Args: map[string]any{"rows": []any{map[string]any{"k": 1, "n": make(chan int)}}}}
+	for by, body := range map[string]string{
+		"its index":  `some x in input.args.rows; x.k == input.args.absent; data.limits[x]`,
+		"a grouping": `k := input.tool; group := [x | some x in input.args.rows; x.k == k]; count(group) == 0`,
+	} {
+		ours, reference := mustTwins(t, `allow contains "r" if { `+body+` }`)
+		if got := ours.Decide(t.Context(), in); got.failure == nil || !same(got, reference.Decide(t.Context(), in)) {
+			t.Errorf("by %s: %v (%v)", by, got.Class, got.failure)
+		}
 	}
 }
 
@@ -261,6 +295,14 @@ func TestABadRecordFailsOnlyItsReader(t *testing.T) {
 		if got := ours.Decide(t.Context(), in); got.Class != want || !same(got, reference.Decide(t.Context(), in)) || answers(ours, in) != (want == Allow) {
 			t.Errorf("%s: %v (%v)", rules, got.Class, got.failure)
 		}
+	}
+}
+
+func TestABadRecordInARecordFailsOnlyItsReader(t *testing.T) {
+	ours, reference := mustTwins(t, "rows := input.args.rows\nallow if { some r in rows; count(r.rows) == 1 }")
+	in := Input{Args: map[string]any{"rows": []any{map[string]any{"rows": []any{map[string]any{"n": make(chan int)}}}}}}
+	if got := ours.Decide(t.Context(), in); got.Class != Allow || !same(got, reference.Decide(t.Context(), in)) {
+		t.Errorf("%v (%v)", got.Class, got.failure)
 	}
 }
 

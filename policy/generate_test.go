@@ -75,7 +75,8 @@ var grammar = map[string][]string{
 		`some <new> in <rows>; <last>.k == <any>`, `some <new> in <rows>; <any> == <last>.n`, `some <new> in <items>; <last> == <any>`,
 		`some <new> in <rows>; <last>.k == <outer>.k`, `some <new> in <rows>; <last>.k[<new>]`,
 		`input.args.list[_] == <scalar>`, `[<new>, <new>] := input.args.list`, `{"k": <new>} := input.args.o`,
-		`<new> := <items>`, `<new> = <items>`, `walk(<items>, [_, <new>])`, `walk(<items>, [_, <scalar>])`, `walk(<items>, [["k"], <new>])`,
+		`<new> := <items>`, `<new> = <items>`, `walk(<items>, [_, <new>])`, `walk(<items>, [_, <scalar>])`,
+		`is_object(<function>(input.args.v)); <new> := <function>(input.args.o).k`, `some <new> in <rows>; count(<last>.k) > 0`,
 		`walk(<items>, [<new>, <new>])`, `some <new> in <items>; <new> := <comprehension>`, `<every>`, `<set>[<new>]`,
 		`<new> := <rows>[_].k; <grouped>`, `some <new> in <items>; <grouped>`,
 		`some <new> in <rows>; <last>.n == <number>; <last>.k == <any>`, `some <new> in <items>; <function>(<last>)`,
@@ -272,8 +273,15 @@ func (g *generator) input() Input {
 		in.Args, in.Paths = g.value(2), []string{"/etc/x", "a"}
 	case 3, 4:
 		records := []any{row(), row(), map[string]any{"k": scalar(), g.pick("k", "n", "unread"): g.odd()}}
+		if g.IntN(3) == 0 {
+			records[2] = map[string]any{g.pick("k", "n"): []any{row(), records[2]}}
+		}
 		g.Shuffle(len(records), func(i, j int) { records[i], records[j] = records[j], records[i] })
 		args[g.pick("rows", "rows", "list", "v")] = records
+	case 5: // equal, and spelled differently
+		spellings := []any{json.Number("1"), json.Number("1.0")}
+		first := g.IntN(2)
+		args["o"], args["v"] = map[string]any{"k": spellings[first]}, map[string]any{"k": spellings[1-first]}
 	}
 	return in
 }

@@ -106,7 +106,7 @@ func spare(value any) any {
 		}
 		list := ast.NewArray(items...) // it reads every item, so the bad ones go in afterwards
 		for i, record := range bad {
-			items[i].Value = ast.LazyObject(record)
+			items[i].Value = ast.LazyObject(spare(record).(map[string]any))
 		}
 		return list
 	}

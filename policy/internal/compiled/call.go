@@ -111,20 +111,6 @@ func (f *function) apply(r *run, args []getter) *ast.Term {
 	return r.remember(key, f.compute)
 }
 
-// argument returns one of the arguments of the call in hand, for an index.
-func (f *function) argument(r *run, i int) *ast.Term {
-	passed := 0
-	for _, in := range f.given[:i] {
-		if in == nil {
-			passed++
-		}
-	}
-	if in := f.given[i]; in != nil {
-		return r.outline(in.part(r))
-	}
-	return r.registers[f.params[passed]]
-}
-
 // vetResult refuses a call such as f(x, 2), which gives the result that it expects.
 // The interpreter passes over the bodies with another result, and so can reach an
 // else or a default that the plan does not.

@@ -168,6 +168,9 @@ func (b *block) yield(source ir.Operand) {
 	f, yielded := b.function.function, b.operand(source)
 	if f.keepsAt(yielded.steady()) {
 		yielded = constant(atSource)
+		if len(f.given) > 0 { // the interpreter may give this value again, for equal arguments
+			b.check(f.source)
+		}
 	}
 	value := yielded.get
 	b.add(func(r *run) flow {

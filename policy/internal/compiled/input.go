@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/open-policy-agent/opa/v1/ast"
-	"github.com/open-policy-agent/opa/v1/util"
 )
 
 // An Input is the input document. Its values are those that
@@ -45,6 +44,8 @@ type part struct {
 	object map[string]any
 	list   []any
 	term   *ast.Term
+
+	outline *ast.Term // once an index has asked
 
 	children []part  // by path index
 	items    []*part // of list, as they are asked for
@@ -137,18 +138,36 @@ func (p *part) check(value any) {
 	}
 }
 
-// read returns the value of a part, or nil.
-func (r *run) read(p *part) *ast.Term {
+// check gives up unless all of a part is tidy.
+func (r *run) check(p *part) {
 	if p == &r.root && !p.found {
 		p.hold(r.input.Whole())
 	}
 	switch {
-	case p.term != nil:
 	case p.object != nil:
 		p.check(p.object)
-		p.term = ast.NewTerm(ast.LazyObject(p.object))
 	case p.list != nil:
 		p.check(p.list)
+	}
+}
+
+// check adds a step that does so.
+func (b *block) check(in *inputRef) {
+	b.add(func(r *run) flow {
+		r.check(in.part(r))
+		return proceed
+	})
+}
+
+// read returns the value of a part, or nil.
+func (r *run) read(p *part) *ast.Term {
+	if p.term != nil {
+		return p.term
+	}
+	switch r.check(p); {
+	case p.object != nil:
+		p.term = ast.NewTerm(ast.LazyObject(p.object))
+	case p.list != nil:
 		p.term = ast.NewTerm(ast.MustInterfaceToValue(p.list))
 	}
 	return p.term
@@ -217,60 +236,4 @@ func (r *run) newParts(n int) []part {
 	}
 	r.parts = r.parts[:len(r.parts)+n]
 	return r.parts[len(r.parts)-n:]
-}
-
-// outline is read for an index, which mostly asks only whether a part is there, so
-// the records of a list are not converted.
-func (r *run) outline(p *part) *ast.Term {
-	switch {
-	case p.term == nil && p.object != nil:
-		return ast.NewTerm(ast.LazyObject(p.object))
-	case p.term == nil && p.list != nil && util.Every(p.list, isObject):
-		record := ast.NewTerm(ast.NullValue)
-		list := ast.ArrayTerm(slices.Repeat([]*ast.Term{record}, len(p.list))...)
-		record.Value = unread{} // only now, since making the list hashes its items
-		return list
-	}
-	return r.read(p)
-}
-
-// unread stands for a record. An index that looks into it or hashes it panics, which
-// leaves the call to the interpreter.
-type unread struct{ ast.Object }
-
-// Resolve gives a rule index the value of an argument, or of a reference into
-// the input or the data. It makes a run an [ast.ValueResolver].
-func (r *run) Resolve(ref ast.Ref) (ast.Value, error) {
-	var term *ast.Term
-	keys, get := ref[1:], dot
-	switch ref[0].Value.(ast.Var) {
-	case "input":
-		p, at := &r.root, r.program.input.path
-		for ; len(keys) > 0; keys = keys[1:] {
-			name, named := keys[0].Value.(ast.String)
-			child := at.children[name]
-			if !named || child == nil {
-				break
-			}
-			p, at = r.child(p, at, child), child
-		}
-		switch {
-		case len(keys) == 0:
-			term = r.outline(p)
-		case p.found || p == &r.root:
-			term, keys = r.dot(p, keys[0]), keys[1:]
-		}
-	case "data":
-		term, get = r.program.data, dotData
-	default:
-		i, _ := keys[0].Value.(ast.Number).Int()
-		term, keys = r.asking.argument(r, i), nil // the interpreter follows no further keys either
-	}
-	for ; term != nil && len(keys) > 0; keys = keys[1:] {
-		term = get(term, keys[0])
-	}
-	if term == nil {
-		return nil, nil
-	}
-	return term.Value, nil
 }

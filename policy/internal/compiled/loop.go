@@ -82,6 +82,9 @@ func (b *block) loop(s *ir.ScanStmt) {
 	}
 	inner.statements(rest)
 	l.body = inner.steps
+	if b.grouping && l.source.input != nil { // the interpreter also makes the groups that nobody asks for
+		b.check(l.source.input)
+	}
 	b.add(l.run)
 }
 
@@ -233,9 +236,7 @@ func (l *loop) table(r *run) table {
 
 func (l *loop) tabulate(r *run) table {
 	if in := l.source.input; in != nil {
-		if p := in.part(r); p.list != nil {
-			p.check(p.list) // a join passes over rows that the interpreter reads
-		}
+		r.check(in.part(r)) // a join passes over rows that the interpreter reads
 	}
 	t := table{}
 	l.each(r, func(row row) bool {

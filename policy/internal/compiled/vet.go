@@ -12,6 +12,8 @@ type vetter struct {
 	findings
 	policy *ast.Compiler
 	seen   map[*ast.TreeNode]bool
+
+	mentioned map[ast.Var]bool // so far, in the body in hand
 }
 
 // findings are the places where the interpreter takes a short cut.
@@ -22,7 +24,7 @@ type findings struct {
 
 // vet refuses those shapes in rules and all that they use.
 func vet(policy *ast.Compiler, rules []ast.Ref) findings {
-	v := vetter{findings{map[place]bool{}, map[place]bool{}}, policy, map[*ast.TreeNode]bool{}}
+	v := vetter{findings: findings{map[place]bool{}, map[place]bool{}}, policy: policy, seen: map[*ast.TreeNode]bool{}}
 	for _, rule := range rules {
 		v.ref(rule)
 	}
@@ -39,6 +41,14 @@ func (v *vetter) visit(x any) (done bool) {
 		if v.policy.ComprehensionIndex(x) != nil {
 			v.grouping(x)
 		}
+	case *ast.ArrayComprehension:
+		return v.comprehension(x.Body, x.Term)
+	case *ast.SetComprehension:
+		return v.comprehension(x.Body, x.Term)
+	case *ast.ObjectComprehension:
+		return v.comprehension(x.Body, x.Key, x.Value)
+	case ast.Var:
+		v.mentioned[x] = true
 	case ast.Ref:
 		v.ref(x)
 	case ast.Number:
@@ -57,6 +67,13 @@ func (v *vetter) visit(x any) (done bool) {
 		}
 	}
 	return false
+}
+
+// comprehension goes through one in the order of its evaluation.
+func (v *vetter) comprehension(body ast.Body, head ...*ast.Term) (done bool) {
+	v.walk(body)
+	v.walk(ast.Args(head))
+	return true
 }
 
 func (v *vetter) expr(expr *ast.Expr) (done bool) {
@@ -91,15 +108,21 @@ func (v *vetter) expr(expr *ast.Expr) (done bool) {
 }
 
 func (v *vetter) callOfWalk(expr *ast.Expr) {
-	output, at := expr.Operand(1), placeOf(expr.Location)
-	if _, twice := v.pathless[at]; twice || output == nil {
-		refuse("a walk that names no result, or shares its place")
+	output := expr.Operand(1)
+	if output == nil {
+		refuse("a walk that names no result")
 	}
-	var path ast.Var
+	path := output
 	if pair, ok := output.Value.(*ast.Array); ok && pair.Len() == 2 {
-		path, _ = pair.Elem(0).Value.(ast.Var)
+		path = pair.Elem(0)
 	}
-	v.pathless[at] = path.IsWildcard()
+	name, ok := path.Value.(ast.Var)
+	if !ok || v.mentioned[name] {
+		refuse("a walk to a known path") // the interpreter goes straight there
+	}
+	at := placeOf(expr.Location)
+	others, shared := v.pathless[at] // the copies of a rule have one place
+	v.pathless[at] = path != output && name.IsWildcard() && (others || !shared)
 }
 
 // numeric are the operators to which the spelling of a number makes no difference.
@@ -137,12 +160,14 @@ func (v *vetter) rules(node *ast.TreeNode, name, keys ast.Ref) {
 		return
 	}
 	v.seen[node] = true
+	defer func(outer map[ast.Var]bool) { v.mentioned = outer }(v.mentioned)
 	for _, rule := range node.Values {
 		depth := len(rule.Ref()) - len(name)
 		if len(node.Children) > 0 || depth > 1 || depth == 1 && rule.Head.RuleKind() == ast.MultiValue {
 			refuse("rules that build nested objects")
 		}
 		for ; rule != nil; rule = rule.Else {
+			v.mentioned = map[ast.Var]bool{}
 			v.walk(rule.Head.Args)
 			v.walk(rule.Body)
 			for _, term := range append([]*ast.Term{rule.Head.Key, rule.Head.Value}, rule.Head.Ref()[1:]...) {

@@ -4,6 +4,9 @@
 // hash of its items. That takes as long as many decisions. This package finds the places
 // in the input that a policy only reads into, and never compares, returns or passes on.
 // Nothing asks for a hash there, so a light view of the Go value will do.
+//
+// A view that is used as a value may be unequal to that value, with no error. So every use
+// counts as such, except the few that this package knows to be harmless.
 package reach
 
 import (
@@ -16,6 +19,7 @@ import (
 // A Place is what a policy does with one place in its input. The zero value is nothing.
 type Place struct {
 	taken   bool              // it is used as a value
+	listed  bool              // it may be in a list
 	members map[string]*Place // those that are read by name
 
 	// If it is read at other keys: what is done with those members, and which they are.
@@ -75,11 +79,11 @@ func (p *Place) below(key *ast.Term) *Place {
 		if p.members == nil {
 			p.members = map[string]*Place{}
 		}
-		p.members[string(name)] = cmp.Or(p.members[string(name)], new(Place))
+		p.members[string(name)] = cmp.Or(p.members[string(name)], &Place{listed: p.listed})
 		return p.members[string(name)]
 	}
 	if p.each == nil {
-		p.each, p.positions = new(Place), map[int]bool{}
+		p.each, p.positions = &Place{listed: true}, map[int]bool{}
 	}
 	number, _ := key.Value.(ast.Number)
 	if i, ok := number.Int(); ok {
@@ -92,7 +96,7 @@ func (p *Place) below(key *ast.Term) *Place {
 
 func (s *scan) walk(x any) { ast.NewGenericVisitor(s.visit).Walk(x) }
 
-// visit takes whatever it meets, except in the few uses that are known to be harmless.
+// visit takes whatever it has no case for.
 func (s *scan) visit(x any) (done bool) {
 	switch x := x.(type) {
 	case *ast.Expr:

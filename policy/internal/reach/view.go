@@ -32,10 +32,11 @@ func (p *Place) View(value any) ast.Value {
 			return p.sparse(value)
 		}
 	}
+	if p.listed { // as OPA has it there, for a lazy object is written out as its Go value
+		return ast.MustInterfaceToValue(value)
+	}
 	return Whole(value)
 }
-
-var untouched, taken = &Place{}, &Place{taken: true}
 
 func (p *Place) byName() bool { return !p.taken && p.each == nil }
 
@@ -50,26 +51,23 @@ func (p *Place) sparse(values []any) *ast.Array {
 	return list
 }
 
-// items returns a list whose items are at p.
+// items returns a list whose items are at p. It allocates once for all of them.
 func (p *Place) items(values []any) *ast.Array {
 	items := make([]struct {
 		term   ast.Term
 		record record
 	}, len(values))
 	terms, shared := make([]*ast.Term, len(values)), &shelf{place: p}
-	for i := range items {
-		item := &items[i]
-		item.record.shelf, item.term.Value, terms[i] = shared, &item.record, &item.term
-	}
-	list := ast.NewArray(terms...) // it hashes its items, so the real ones go in afterwards
 	for i, value := range values {
+		item := &items[i]
 		if members, ok := value.(map[string]any); ok && p.byName() {
-			items[i].record.members = members
+			item.record, item.term.Value = record{shared, members}, &item.record
 		} else {
-			terms[i].Value = p.View(value)
+			item.term.Value = p.View(value)
 		}
+		terms[i] = &item.term
 	}
-	return list
+	return ast.NewArray(terms...)
 }
 
 // A record is an object that is only read by name. OPA's own lazy object makes a table of
@@ -105,13 +103,13 @@ func (r *record) Compare(other ast.Value) int { return Whole(r.members).Compare(
 
 func (r *record) Get(key *ast.Term) *ast.Term {
 	if name, ok := key.Value.(ast.String); ok {
-		return r.member(string(name), taken)
+		return r.member(string(name))
 	}
 	return nil
 }
 
-// member returns nil for one that is absent. One that no rule names is at the place given.
-func (r *record) member(name string, unnamed *Place) *ast.Term {
+// member returns nil for one that is absent. Only Foreach asks for one that no rule names.
+func (r *record) member(name string) *ast.Term {
 	value, found := r.members[name]
 	if !found {
 		return nil
@@ -132,7 +130,7 @@ func (r *record) member(name string, unnamed *Place) *ast.Term {
 	}
 	key := member{r, name}
 	if r.made[key] == nil {
-		r.made[key] = ast.NewTerm(cmp.Or(r.place.members[name], unnamed).View(value))
+		r.made[key] = ast.NewTerm(cmp.Or(r.place.members[name], new(Place)).View(value))
 	}
 	return r.made[key]
 }
@@ -154,6 +152,6 @@ var errAbsent = errors.New("not found")
 // too is only read by name.
 func (r *record) Foreach(visit func(key, value *ast.Term)) {
 	for name := range r.members {
-		visit(ast.StringTerm(name), r.member(name, untouched))
+		visit(ast.StringTerm(name), r.member(name))
 	}
 }
