@@ -270,6 +270,7 @@ func TestInputThatIsNotJSONFailsAlike(t *testing.T) {
 func TestRecordsThatOnlyTheInterpreterReads(t *testing.T) {
 	in := Input{Args: map[string]any{"rows": []any{map[string]any{"k": 1, "n": make(chan int)}}}}
 	for by, body := range map[string]string{
+		"a join":     `some key in ["k", "n"]; some x in input.args.rows; x[key]; x.k == key`,
 		"its index":  `some x in input.args.rows; x.k == input.args.absent; data.limits[x]`,
 		"a grouping": `k := input.tool; group := [x | some x in input.args.rows; x.k == k]; count(group) == 0`,
 	} {
@@ -298,11 +299,25 @@ func TestABadRecordFailsOnlyItsReader(t *testing.T) {
 	}
 }
 
-func TestABadRecordInARecordFailsOnlyItsReader(t *testing.T) {
-	ours, reference := mustTwins(t, "rows := input.args.rows\nallow if { some r in rows; count(r.rows) == 1 }")
-	in := Input{Args: map[string]any{"rows": []any{map[string]any{"rows": []any{map[string]any{"n": make(chan int)}}}}}}
-	if got := ours.Decide(t.Context(), in); got.Class != Allow || !same(got, reference.Decide(t.Context(), in)) {
-		t.Errorf("%v (%v)", got.Class, got.failure)
+func TestWhatIsNotJSONMayBePassedOn(t *testing.T) {
+	bad := map[string]any{"n": make(chan int)}
+	in := Input{Args: map[string]any{"bad": bad, "rows": []any{map[string]any{"rows": []any{bad}}}}}
+	for _, rules := range []string{
+		"rows := input.args.rows\nallow if { some r in rows; count(r.rows) == 1 }",
+		"plain(record) if not record.urgent\nallow if plain(input.args.bad)",
+	} {
+		ours, reference := mustTwins(t, rules)
+		if got := ours.Decide(t.Context(), in); got.Class != Allow || !same(got, reference.Decide(t.Context(), in)) {
+			t.Errorf("%s: %v (%v)", rules, got.Class, got.failure)
+		}
+	}
+}
+
+func TestARecordInAListIsWrittenAsItIsCompared(t *testing.T) {
+	p, _ := mustTwins(t, `deny contains json.marshal(r.o) if { some r in input.args.rows; r.o.k == [] }`)
+	in := Input{Args: map[string]any{"rows": []any{map[string]any{"o": map[string]any{"k": []string(nil)}}}}}
+	if d := p.Decide(t.Context(), in); fmt.Sprint(d.Reasons) != `[{"k":[]}]` {
+		t.Errorf("%v (%v)", d.Reasons, d.failure)
 	}
 }
 
