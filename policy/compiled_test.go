@@ -270,7 +270,8 @@ func TestInputThatIsNotJSONFailsAlike(t *testing.T) {
 func TestRecordsThatOnlyTheInterpreterReads(t *testing.T) {
 	in := Input{Args: map[string]any{"rows": []any{map[string]any{"k": 1, "n": make(chan int)}}}}
 	for by, body := range map[string]string{
-		"a join":     `some key in ["k", "n"]; some x in input.args.rows; x[key]; x.k == key`,
+		"a join":     `some second in [false, true]; some x in input.args.rows; second; x.n; x.k == second`,
+		"a default":  `some x in input.args.rows; object.get(input.args, "rows", [x])`,
 		"its index":  `some x in input.args.rows; x.k == input.args.absent; data.limits[x]`,
 		"a grouping": `k := input.tool; group := [x | some x in input.args.rows; x.k == k]; count(group) == 0`,
 	} {

@@ -49,7 +49,7 @@ func (b *block) callBuiltin(stmt *ir.CallStmt) *operand {
 	if name == ast.ObjectGet.Name {
 		object := b.operand(args[0]).input
 		if key, named := b.operand(args[1]).name(); named && object != nil {
-			return b.memberOr(object, key, values[2], call)
+			return b.memberOr(object, key, b.operand(args[2]), call)
 		}
 	}
 	if shortcut := b.shortcut(name, args); shortcut != nil {
@@ -95,7 +95,10 @@ func (b *block) shortcut(name string, args []ir.Operand) getter {
 
 // memberOr compiles object.get on the input. Its result is a part too, so a list that
 // is only counted or looped over is not converted.
-func (b *block) memberOr(object *inputRef, key ast.String, otherwise, call getter) *operand {
+func (b *block) memberOr(object *inputRef, key ast.String, otherwise *operand, call getter) *operand {
+	if otherwise.rebuilt { // the interpreter builds it in any case, which may fail
+		otherwise = b.compute(otherwise.get)
+	}
 	member, choice := object.member(key), next(&b.choices)
 	b.add(func(r *run) flow {
 		switch {
@@ -104,7 +107,7 @@ func (b *block) memberOr(object *inputRef, key ast.String, otherwise, call gette
 		case member.part(r).found:
 			r.chosen[choice] = member.part(r)
 		default:
-			r.chosen[choice] = r.partOf(otherwise(r))
+			r.chosen[choice] = r.partOf(otherwise.get(r))
 		}
 		return proceedIf(r.chosen[choice].found)
 	})
