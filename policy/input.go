@@ -115,14 +115,16 @@ func spare(value any) any {
 
 // A lenientCache does not remember a function's value for arguments that are not JSON.
 // Hashing them would fail a policy that only passes them on.
-type lenientCache struct{ topdown.VirtualCache }
+type lenientCache struct{ virtualCache }
+
+type virtualCache = topdown.VirtualCache // embedded under a name that is not exported
 
 func (c lenientCache) Get(key ast.Ref) (value *ast.Term, undefined bool) {
 	defer func() { _ = recover() }()
-	return c.VirtualCache.Get(key)
+	return c.virtualCache.Get(key)
 }
 
 func (c lenientCache) Put(key ast.Ref, value *ast.Term) {
 	defer func() { _ = recover() }()
-	c.VirtualCache.Put(key, value)
+	c.virtualCache.Put(key, value)
 }
