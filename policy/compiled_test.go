@@ -90,7 +90,7 @@ func TestWhoDecides(t *testing.T) {
 		{"a walk to a path in a variable", `allow if { path := ["a"]; walk(input.args, [path, 1]) }`, `{"a":1}`, "allow", fromLoad},
 		{"walks that name their paths alike", "allow if walk(input.args, [path, 1])\ndeny if walk(input.args, [path, 2])", `{"a":1}`, "allow", byClosures},
 		{"a walk for its paths", `allow if {path | walk(input.args, [path, 1])} == {["a"]}`, `{"a":1}`, "allow", byClosures},
-		{"a walk in a budget", "allow := true\n" + budget[:strings.Index(budget, "if")] + "if walk(input.args, [_, 1])", `{"n":1}`, "allow", byClosures},
+		{"a walk in a budget", "allow := true\n" + strings.Replace(budget, `input.tool == "t"`, "walk(input.args, [_, 1])", 1), `{"n":1}`, "allow", byClosures},
 		{"a walk ends before an error", `allow if { walk(input.args, [_, n]); is_number(n); 1 / n }`, `[1,0]`, "allow", byClosures},
 		{"with", "mine if input.tool == \"a\"\nallow if mine with input.tool as \"a\"", `{}`, "allow", fromLoad},
 		{"with, in a test only", "allow if input.tool == \"t\"\ntest_it if allow with input.tool as \"t\"", `{}`, "allow", byClosures},
