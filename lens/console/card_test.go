@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/ailens/ailens/authority"
 	"github.com/ailens/ailens/authority/issuer"
@@ -123,23 +124,35 @@ func TestAFileApprovedByAStrangerIsNotGreen(t *testing.T) {
 }
 
 // The inbox often hears of an answer before the reply to it arrives.
-func TestALateReplyLeavesTheKeyboardWhereItIs(t *testing.T) {
+func TestALateReplyChangesNothing(t *testing.T) {
 	r := newRig(t)
 	first, second := r.call("refund", `{"cents":9000}`).Request, r.call("send_email", `{}`).Request
 	p := newPerson(t)
 	p.open(r.console.Link(r.base))
 	p.eval(`window.send = fetch, window.fetch = async (path, options) => {
 		const response = await send(path, options);
-		if (!path.endsWith("/approve")) return response;
+		if (!path.startsWith("api/requests/")) return response;
 		const items = await response.json();
 		return {ok: true, json: () => new Promise((arrive) => { window.deliver = () => arrive(items) })};
 	}`)
 	p.press(first, "Approve once")
 	p.sees("Approved.")
 	p.press(second, "Reject")
-	p.until("window.deliver")
-	p.eval("deliver(), new Promise((handled) => setTimeout(handled))")
+	deliver := func() {
+		p.until("window.deliver")
+		p.eval("deliver(), delete window.deliver, new Promise((handled) => setTimeout(handled))")
+	}
+	deliver()
 	if got := p.eval("document.activeElement.tagName"); got != "INPUT" {
-		t.Errorf("the keyboard has gone from the reason being typed to %s", got)
+		t.Fatalf("the keyboard has gone from the reason being typed to %s", got)
+	}
+
+	p.do(chromedp.KeyEvent(kb.Enter))
+	p.sees("Rejected.")
+	p.press("", "Clear answered")
+	p.until(`document.querySelectorAll(".approval").length == 1`)
+	deliver()
+	if got := p.eval(`document.querySelectorAll(".approval").length`); got != "1" {
+		t.Errorf("a card that was cleared is back, and there are %s", got)
 	}
 }

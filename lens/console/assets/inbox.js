@@ -80,6 +80,7 @@ function put(item) {
 	const old = shown.get(item.card.id);
 	if (alike(old, item)) return;
 	const node = cardOf(item, (items) => {
+		if (!shown.has(item.card.id)) return; // it has been answered, and cleared
 		// If the card has changed meanwhile, that news is at least as late as this.
 		for (const next of items) if ((shown.get(next.card.id)?.stamp ?? item.stamp) === item.stamp) put(next);
 		tally();
