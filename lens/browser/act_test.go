@@ -223,7 +223,7 @@ func TestPageTools(t *testing.T) {
 	contains(t, fmt.Sprint(r.approveAndResume(link)), "{completed")
 	r.page.until(`document.title === "Next"`)
 	contains(t, fmt.Sprint(r.resume(link)), "{completed", "already-consumed")
-	contains(t, r.approveAndResume(r.act("navigate", `{"url": "`+r.site.URL+`/"}`)).Status, "completed")
+	contains(t, fmt.Sprint(r.approveAndResume(r.act("navigate", `{"url": "`+r.site.URL+`/"}`))), "{completed")
 	r.page.until(`location.pathname === "/" && document.readyState === "complete"`)
 
 	t.Log("pages that are out of reach")
