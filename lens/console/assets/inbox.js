@@ -135,7 +135,8 @@ export async function follow(report) {
 			readOnly = news.readOnly;
 			banner.hidden = !readOnly;
 			behind.hidden = !news.more;
-			news.items?.forEach(put);
+			// A card may have been answered and cleared since this was asked.
+			news.items?.filter(({ card }) => shown.has(card.id) || !(card.id in known)).forEach(put);
 			news.gone?.forEach(drop);
 			tally();
 			report("live");
